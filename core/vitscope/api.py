@@ -1,0 +1,94 @@
+"""The public interface."""
+
+import os
+from collections.abc import Iterable
+from itertools import islice
+
+import numpy as np
+from PIL import Image
+from torch import nn
+
+from vitscope.architectures.build import build_network
+from vitscope.catalog.listing import DEFAULT_MODEL, find
+from vitscope.engines.devices import choose_device
+from vitscope.explain.analysis import Analysis
+from vitscope.explain.heatmap import Heatmap
+from vitscope.models.loading import load_model
+from vitscope.models.model import Model
+from vitscope.models.preprocessing import prepare
+from vitscope.progress import finish
+
+_BATCH_SIZE = 16
+
+
+class Classifier:
+    """A network with its preprocessing and its class names. Get one from `load`."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def __repr__(self) -> str:
+        return f"<Classifier {self._model.title} on {self._model.device}>"
+
+    @property
+    def network(self) -> nn.Module:
+        """In eval mode."""
+        return self._model.network
+
+    @property
+    def classes(self) -> list[str]:
+        """The name of each output. Empty for a model without a classifier."""
+        return [label.name for label in self._model.labels]
+
+    @property
+    def random_weights(self) -> bool:
+        return self._model.random_weights
+
+    def predict(self, images: Iterable[Image.Image]) -> np.ndarray:
+        """Probabilities, (B, classes)."""
+        self._model.require_classes()
+        remaining = iter([images] if isinstance(images, Image.Image) else images)
+        rows = [np.empty((0, len(self._model.labels)), np.float32)]
+        while batch := [prepare(image, self._model.preprocessing) for image in islice(remaining, _BATCH_SIZE)]:
+            rows.append(self._model.probabilities(batch))
+        return np.concatenate(rows)
+
+    def explain(
+        self,
+        image: Image.Image,
+        method: str = "auto",
+        target: int | None = None,
+        layer: int = -1,
+        head: int | None = None,
+        query: tuple[float, float] | None = None,
+        hide_sinks: bool = True,
+    ) -> Heatmap:
+        """A heatmap over `image`.
+
+        Args:
+            method: `auto` is the best that the model offers, or `attention` if a layer, head or query is given.
+            target: The index of the class to explain; by default the top one. Attention is the same for all.
+            layer: Counts attention layers in the order that they run, from 0, or from the end if negative.
+            head: From 0; by default the mean of all.
+            query: (x, y) in image pixels; by default what the classifier reads, such as the class token.
+            hide_sinks: Fill the cells of sink tokens from their neighbours.
+        """
+        return Analysis(self._model, image).heatmap(method, target, layer, head, query, hide_sinks)
+
+
+def load(
+    model: str | os.PathLike[str] = DEFAULT_MODEL, weights: str | os.PathLike[str] | None = None, device: str = "auto"
+) -> Classifier:
+    """Load a model, downloading its weights the first time.
+
+    Args:
+        weights: A file, or `random`; by default the model's own.
+        device: `auto`, `cpu`, `cuda[:N]` or `mps`.
+    """
+    source = None if weights is None else os.fspath(weights)
+    return Classifier(finish(load_model(find(os.fspath(model)), source, choose_device(device))))
+
+
+def create_network(id: str, num_classes: int | None = None) -> nn.Module:
+    """A catalogue model's network with random weights: (B, 3, H, W) -> logits."""
+    return build_network(find(id).entry, num_classes)

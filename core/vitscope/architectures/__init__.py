@@ -1,0 +1,1 @@
+"""Networks: timm's, and our own for the families that it lacks."""

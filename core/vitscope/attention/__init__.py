@@ -1,0 +1,1 @@
+"""Capturing attention, and placing every query and key in the image."""

@@ -1,0 +1,1 @@
+"""What exists: models, their weights and their published figures. Imports no torch."""

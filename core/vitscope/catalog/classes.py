@@ -1,0 +1,68 @@
+"""Class names, and searching them."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from vitscope.errors import UsageError
+from vitscope_resources import ROOT
+
+
+@dataclass(frozen=True)
+class Label:
+    name: str
+    wordnet_id: str = ""
+    synonyms: tuple[str, ...] = ()
+
+    @property
+    def spellings(self) -> set[str]:
+        return {_fold(text) for text in (self.name, self.wordnet_id, *self.synonyms) if text}
+
+
+@cache
+def known_labels(name: str) -> tuple[Label, ...]:
+    if name == "none":
+        return ()
+    with (ROOT / "classes" / f"{name}.tsv").open(encoding="utf-8", newline="") as file:
+        return tuple(
+            Label(row["name"], row.get("wordnet_id", ""), tuple(filter(None, row.get("synonyms", "").split(", "))))
+            for row in csv.DictReader(file, delimiter="\t")
+        )
+
+
+def numbered_labels(count: int) -> tuple[Label, ...]:
+    """For outputs whose meaning is not known."""
+    return tuple(Label(f"class {index}") for index in range(count))
+
+
+def search_labels(labels: Sequence[Label], text: str) -> list[int]:
+    """The classes that mention `text`: whole names first, then whole words, then the rest."""
+    wanted = _fold(text)
+
+    def rank(index: int) -> int:
+        spellings = labels[index].spellings
+        if wanted in spellings or wanted == str(index):
+            return 0
+        if any(f" {wanted} " in f" {spelling} " for spelling in spellings):
+            return 1
+        return 2 if any(wanted in spelling for spelling in spellings) else 3
+
+    return [index for order, index in sorted((rank(index), index) for index in range(len(labels))) if order < 3]
+
+
+def find_label(labels: Sequence[Label], text: str) -> int:
+    """The one class that an index, a name, a synonym or a WordNet id stands for."""
+    wanted = _fold(text)
+    if wanted.isdecimal() and int(wanted) < len(labels):
+        return int(wanted)
+    exact = [index for index, label in enumerate(labels) if wanted in label.spellings]
+    if len(exact) == 1:
+        return exact[0]
+    close = ", ".join(f"{index} ({labels[index].name})" for index in (exact or search_labels(labels, text))[:6])
+    problem = f"Several classes are called {text!r}." if exact else f"No class is called {text!r}."
+    raise UsageError(f"{problem} Give an index, such as {close}." if close else problem)
+
+
+def _fold(text: str) -> str:
+    return " ".join(text.replace("_", " ").casefold().split())

@@ -1,0 +1,69 @@
+"""Choosing a device, and saying which it is."""
+
+import platform
+import re
+import shutil
+
+import torch
+
+from vitscope.errors import UsageError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """`auto` takes CUDA, then MPS, then the CPU. A device that is asked for and absent is an error."""
+    wanted = str(name).strip().lower()
+    if wanted == "auto":
+        wanted = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9]\d?))?", wanted):
+        raise UsageError(f"There is no device called {name!r}. Use auto, cpu, cuda, cuda:N or mps.")
+    device = torch.device(wanted)
+    if device.type == "cuda":
+        if not torch.cuda.is_available():
+            raise UsageError(f"CUDA is not available: {why_no_cuda()}")
+        if (device.index or 0) >= torch.cuda.device_count():
+            raise UsageError(f"There is no {wanted}: the last GPU is cuda:{torch.cuda.device_count() - 1}.")
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise UsageError(f"MPS is not available: {why_no_mps()}")
+    return device
+
+
+def available_devices() -> list[torch.device]:
+    gpus = [torch.device("cuda", index) for index in range(torch.cuda.device_count() * torch.cuda.is_available())]
+    return [*gpus, *([torch.device("mps")] if torch.backends.mps.is_available() else []), torch.device("cpu")]
+
+
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return f"CUDA, {torch.cuda.get_device_name(device)}"
+    if device.type == "mps":
+        return "MPS, Apple GPU"
+    threads = torch.get_num_threads()
+    return f"CPU, {threads} thread{'s' * (threads != 1)}"
+
+
+def why_no_gpu() -> str | None:
+    if torch.cuda.is_available() or torch.backends.mps.is_available():
+        return None
+    return why_no_mps() if platform.system() == "Darwin" else why_no_cuda()
+
+
+def why_no_cuda() -> str:
+    if shutil.which("nvidia-smi") is None:
+        return "no NVIDIA driver was found. With an NVIDIA GPU, install its driver."
+    if torch.version.cuda is None:
+        return (
+            "there is an NVIDIA driver, but this torch was built without CUDA. "
+            "Install a CUDA build of torch and torchvision, as pytorch.org describes."
+        )
+    return (
+        f"torch sees no GPU. Check that the driver supports CUDA {torch.version.cuda} (`nvidia-smi` shows it), "
+        "and that CUDA_VISIBLE_DEVICES does not hide the GPU."
+    )
+
+
+def why_no_mps() -> str:
+    if platform.system() != "Darwin":
+        return "it exists only on a Mac."
+    if not torch.backends.mps.is_built():
+        return "this torch was built without MPS."
+    return "this Mac's GPU or macOS version is too old for torch."

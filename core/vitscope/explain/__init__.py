@@ -1,0 +1,1 @@
+"""Heatmaps: the methods that make them, and how they are drawn."""

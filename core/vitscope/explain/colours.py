@@ -1,0 +1,55 @@
+"""Colouring a heatmap. The window and saved figures share this, so they look the same."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from PIL import Image
+
+from vitscope.explain.heatmap import Heatmap
+from vitscope.explain.methods import METHODS
+
+DEFAULT_OPACITY = 0.65
+_SMOOTH_SIDE = 224
+
+
+@dataclass(frozen=True)
+class Scale:
+    low: float
+    high: float
+    low_label: str
+    high_label: str
+
+    @property
+    def colormap(self) -> str:
+        """Both are perceptually uniform and dark at zero, so what does not matter fades."""
+        return "managua_r" if self.low < 0 else "inferno"
+
+
+def scale_of(heatmap: Heatmap) -> Scale:
+    """Topped at the 99th percentile, so that one hot cell does not leave the rest black."""
+    sizes = np.abs(heatmap.values)
+    high = float(np.percentile(sizes, 99)) or float(sizes.max()) or 1.0
+    evidence = METHODS[heatmap.method].explains_class
+    if heatmap.values.min() < 0:
+        return Scale(-high, high, *(("against", "for") if evidence else ("negative", "positive")))
+    # Rollout leaves every patch a large even share, which would hide the differences.
+    low = float(sizes.min()) if heatmap.method == "rollout" and sizes.min() < high else 0.0
+    return Scale(low, high, *(("none", "for") if evidence else ("low", "high")))
+
+
+@cache
+def colour_table(colormap: str) -> np.ndarray:
+    """(256, 3) bytes."""
+    from matplotlib import colormaps  # slow to import, and the window does not need it to start
+
+    return np.ascontiguousarray(colormaps[colormap](np.arange(256), bytes=True)[:, :3])
+
+
+def colour(heatmap: Heatmap, *, smooth: bool = False) -> np.ndarray:
+    """RGB bytes that tile `heatmap.box`: one pixel per cell, or a finer picture that is interpolated between cells."""
+    scale = scale_of(heatmap)
+    levels = (heatmap.values - scale.low) * (255 / (scale.high - scale.low))
+    if smooth:
+        levels = np.asarray(Image.fromarray(levels).resize((_SMOOTH_SIDE, _SMOOTH_SIDE), Image.Resampling.BICUBIC))
+    return colour_table(scale.colormap).take(np.nan_to_num(levels).clip(0, 255).astype(np.uint8), axis=0)

@@ -1,0 +1,90 @@
+"""Heatmaps from what a forward pass left behind. Nothing here runs a model or imports torch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vitscope.attention.geometry import Point, cell_at
+from vitscope.attention.record import AttentionRecord
+from vitscope.attention.sinks import fill_sinks
+from vitscope.catalog.classes import Label
+from vitscope.errors import UsageError
+from vitscope.explain.heatmap import Heatmap
+from vitscope.explain.methods import Method
+from vitscope.models.preprocessing import Box
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """A class method's raw result."""
+
+    method: Method
+    target: int
+    values: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """What one model made of one image."""
+
+    box: Box
+    image_size: tuple[int, int]
+    labels: tuple[Label, ...]
+    probabilities: np.ndarray
+    """Empty without a classifier."""
+    attention: AttentionRecord | None
+    sinks: np.ndarray | None
+
+    def sees(self, x: float, y: float) -> bool:
+        return self.box.contains(x, y) and Box(0, 0, *self.image_size).contains(x, y)
+
+    def evidence_map(self, evidence: Evidence, *, hide_sinks: bool = True) -> Heatmap:
+        title = f"Evidence for “{self.labels[evidence.target].name}” · {evidence.method.title}"
+        return self._heatmap(evidence.values, evidence.method, title, hide_sinks, target=evidence.target)
+
+    def attention_map(
+        self,
+        method: Method,
+        *,
+        layer: int = -1,
+        head: int | None = None,
+        query: tuple[float, float] | None = None,
+        hide_sinks: bool = True,
+    ) -> Heatmap:
+        assert self.attention is not None
+        index = self.attention.layer_index(layer)
+        point = None if query is None else self._point(*query)
+        source, query_box = "the read-out", None
+        if point is not None:
+            grid = self.attention.layers[index].geometry.queries.grid
+            row, column = cell_at(grid, point)
+            source, query_box = f"the patch in row {row}, column {column}", self.box.cell(grid, row, column)
+        if method.name == "rollout":
+            values = self.attention.rollout(index, point)
+            title = f"Attention rollout from {source} · layers 0 to {index}"
+        else:
+            values = self.attention.attention(index, head, point)
+            title = f"Attention from {source} · layer {index}, {'all heads' if head is None else f'head {head}'}"
+        return self._heatmap(values, method, title, hide_sinks, query_box=query_box)
+
+    def _point(self, x: float, y: float) -> Point:
+        if not self.sees(x, y):
+            left, top, right, bottom = self.box
+            raise UsageError(
+                f"The query ({x:g}, {y:g}) is outside the part of the image that the model saw: "
+                f"x from {left:g} to {right:g}, y from {top:g} to {bottom:g}."
+            )
+        return (x - self.box.left) / self.box.width, (y - self.box.top) / self.box.height
+
+    def _heatmap(
+        self,
+        values: np.ndarray,
+        method: Method,
+        title: str,
+        hide_sinks: bool,
+        *,
+        target: int | None = None,
+        query_box: Box | None = None,
+    ) -> Heatmap:
+        values = fill_sinks(values, self.sinks) if hide_sinks and self.sinks is not None else values.copy()
+        return Heatmap(values, self.box, self.image_size, method.name, title, target, query_box, self.sinks, hide_sinks)

@@ -1,0 +1,80 @@
+"""The heatmap methods, and which of them a model can offer. Imports no torch."""
+
+from dataclasses import dataclass
+
+from vitscope.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    title: str
+    summary: str
+    explains_class: bool
+    needs_attention: bool
+    options: tuple[str, ...] = ()
+    """Which of `layer`, `head` and `query` it takes."""
+
+
+METHODS = {
+    method.name: method
+    for method in (
+        Method(
+            "balanced-gradient",
+            "Balanced gradient",
+            "How much each patch adds to the class's score, or takes from it.",
+            explains_class=True,
+            needs_attention=True,
+        ),
+        Method(
+            "grad-cam",
+            "Grad-CAM",
+            "Where the model's last features that favour the class are strongest.",
+            explains_class=True,
+            needs_attention=False,
+        ),
+        Method(
+            "attention",
+            "Attention",
+            "Where a token gathers information in one layer. It is the same for every class.",
+            explains_class=False,
+            needs_attention=True,
+            options=("layer", "head", "query"),
+        ),
+        Method(
+            "rollout",
+            "Rollout",
+            "Attention followed back through every layer up to this one. It is the same for every class.",
+            explains_class=False,
+            needs_attention=True,
+            options=("layer", "query"),
+        ),
+    )
+}
+METHOD_NAMES = ("auto", *METHODS)
+
+
+@dataclass(frozen=True)
+class Abilities:
+    """What one model lacks, each as a sentence for the user, or None if it does not."""
+
+    why_no_classes: str | None
+    why_no_attention: str | None
+
+    def why_not(self, method: Method) -> str | None:
+        if method.needs_attention and self.why_no_attention:
+            return self.why_no_attention
+        return self.why_no_classes if method.explains_class else None
+
+    def choose(self, name: str, *, wants_attention: bool = False) -> Method:
+        """The named method or, for `auto`, the best one that this model offers."""
+        if name == "auto":
+            offered = [method for method in METHODS.values() if not self.why_not(method)]
+            method = offered[0] if offered and not wants_attention else METHODS["attention"]
+        elif name in METHODS:
+            method = METHODS[name]
+        else:
+            raise UsageError(f"There is no method called {name!r}. Use one of: {', '.join(METHOD_NAMES)}.")
+        if reason := self.why_not(method):
+            raise UsageError(f"The method {method.name} does not apply. {reason}")
+        return method

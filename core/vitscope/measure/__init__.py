@@ -1,0 +1,1 @@
+"""Measuring a model: what it costs and what it predicts."""

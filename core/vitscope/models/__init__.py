@@ -1,0 +1,1 @@
+"""A network with its weights, its preprocessing and its class names."""

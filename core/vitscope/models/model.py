@@ -1,0 +1,47 @@
+"""A network together with its preprocessing and its class names. The three never travel apart."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from vitscope.catalog.classes import Label
+from vitscope.catalog.entries import Preprocessing
+from vitscope.errors import UsageError
+from vitscope.models.preprocessing import Prepared
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    name: str
+    title: str
+    """For every place that shows a result. It says so if the weights are random."""
+    network: nn.Module
+    preprocessing: Preprocessing
+    labels: tuple[Label, ...]
+    """Empty for a model that gives features only."""
+    random_weights: bool = False
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    @property
+    def why_no_classes(self) -> str | None:
+        return None if self.labels else f"{self.title} has no classifier: it gives features, not classes."
+
+    def require_classes(self) -> None:
+        if self.why_no_classes:
+            raise UsageError(f"{self.why_no_classes} Choose another model to classify.")
+
+    def batch(self, images: Sequence[Prepared]) -> Tensor:
+        """(B, channels, H, W), on the network's device."""
+        return torch.from_numpy(np.stack([image.pixels for image in images])).to(self.device)
+
+    def probabilities(self, images: Sequence[Prepared]) -> np.ndarray:
+        """(B, classes)."""
+        self.require_classes()
+        with torch.no_grad():
+            return self.network(self.batch(images)).float().softmax(dim=-1).cpu().numpy()

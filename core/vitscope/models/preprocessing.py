@@ -1,0 +1,83 @@
+"""From an image to a network's input, keeping track of which part of the image that is."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from vitscope.catalog.entries import Preprocessing
+from vitscope.data.colour import to_srgb
+from vitscope.errors import UsageError
+
+
+class Box(NamedTuple):
+    """In image pixels. It reaches past the image where the input is padded."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    @property
+    def width(self) -> float:
+        return self.right - self.left
+
+    @property
+    def height(self) -> float:
+        return self.bottom - self.top
+
+    def contains(self, x: float, y: float) -> bool:
+        return self.left <= x < self.right and self.top <= y < self.bottom
+
+    def outside(self, inner: "Box") -> list["Box"]:
+        """The strips of this box that `inner` leaves uncovered."""
+        top, bottom = max(self.top, inner.top), min(self.bottom, inner.bottom)
+        strips = [
+            self._replace(bottom=top),
+            self._replace(top=bottom),
+            Box(self.left, top, inner.left, bottom),
+            Box(inner.right, top, self.right, bottom),
+        ]
+        return [strip for strip in strips if min(strip.width, strip.height) > 1e-6]
+
+    def cell(self, grid: tuple[int, ...], row: int, column: int) -> "Box":
+        """One cell of a grid of (rows, columns) that tiles this box."""
+        width, height = self.width / grid[1], self.height / grid[0]
+        left, top = self.left + column * width, self.top + row * height
+        return Box(left, top, left + width, top + height)
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    pixels: np.ndarray
+    """Normalised float32, (channels, H, W)."""
+    box: Box
+    """The part of the image that `pixels` shows."""
+    image_size: tuple[int, int]
+    """Width and height of the whole image."""
+
+
+def prepare(image: Image.Image, recipe: Preprocessing) -> Prepared:
+    """Resize and centre-crop with torchvision's rounding, in one step, so that a very long image costs no more."""
+    if not isinstance(image, Image.Image):
+        raise UsageError(f"Expected a PIL image, not {type(image).__name__}. `vitscope.read_image` reads a file.")
+    if not (image.width and image.height):
+        raise UsageError("The image has no pixels.")
+    if image.mode != "RGB":
+        image = to_srgb(image.copy())
+    side = math.floor(recipe.size / recipe.crop_fraction)
+    resized = [side if recipe.fit == "squash" else int(side * length / min(image.size)) for length in image.size]
+    x_scale, y_scale = (length / new for length, new in zip(image.size, resized, strict=True))
+    left, top = (round((new - recipe.size) / 2) if new >= recipe.size else -((recipe.size - new) // 2) for new in resized)
+    box = Box(left * x_scale, top * y_scale, (left + recipe.size) * x_scale, (top + recipe.size) * y_scale)
+
+    inside = (max(box.left, 0), max(box.top, 0), min(box.right, image.width), min(box.bottom, image.height))
+    shown = (min(resized[0], recipe.size), min(resized[1], recipe.size))
+    seen = Image.new("RGB", (recipe.size, recipe.size))
+    seen.paste(image.resize(shown, Image.Resampling[recipe.interpolation.upper()], inside), (max(-left, 0), max(-top, 0)))
+
+    values = np.atleast_3d(np.asarray(seen.convert("L") if len(recipe.mean) == 1 else seen, dtype=np.float32)) / 255
+    values = (values - np.array(recipe.mean, np.float32)) / np.array(recipe.std, np.float32)
+    return Prepared(np.ascontiguousarray(values.transpose(2, 0, 1)), box, image.size)

@@ -1,0 +1,32 @@
+"""Long work is a generator that yields its progress and returns its result. Closing it cancels the work."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Progress:
+    done: int
+    total: int | None = None
+    unit: Literal["images", "bytes", "steps"] = "steps"
+    partial: Any = None
+    """What this step produced, for callers that show results as they come."""
+
+
+Work: TypeAlias = Generator[Progress, None, T]
+
+
+def finish(work: Work[T], report: Callable[[Progress], None] | None = None) -> T:
+    """Run `work` to its end on this thread."""
+    with closing(work):
+        while True:
+            try:
+                progress = next(work)
+            except StopIteration as end:
+                return end.value
+            if report is not None:
+                report(progress)
