@@ -10,6 +10,7 @@ from vitscope.explain.heatmap import Heatmap
 from vitscope.explain.methods import METHODS
 
 DEFAULT_OPACITY = 0.65
+QUERY_COLOUR, SINK_COLOUR = "#ffffff", "#4dffb8"
 _SMOOTH_SIDE = 224
 
 
@@ -21,9 +22,9 @@ class Scale:
     high_label: str
 
     @property
-    def colormap(self) -> str:
-        """Both are perceptually uniform and dark at zero, so what does not matter fades."""
-        return "managua_r" if self.low < 0 else "inferno"
+    def colours(self) -> np.ndarray:
+        """(256, 3) bytes, from `low` to `high`."""
+        return colour_tables()[self.low < 0]
 
 
 def scale_of(heatmap: Heatmap) -> Scale:
@@ -39,11 +40,16 @@ def scale_of(heatmap: Heatmap) -> Scale:
 
 
 @cache
-def colour_table(colormap: str) -> np.ndarray:
-    """(256, 3) bytes."""
+def colour_tables() -> tuple[np.ndarray, np.ndarray]:
+    """For values from zero up, and for signed ones.
+
+    Both grow evenly lighter away from zero, so what does not matter fades, and "more" has the same colours in each.
+    """
     from matplotlib import colormaps  # slow to import, and the window does not need it to start
 
-    return np.ascontiguousarray(colormaps[colormap](np.arange(256), bytes=True)[:, :3])
+    warm = colormaps["inferno"](np.arange(256), bytes=True)[:, :3]
+    cool = colormaps["berlin"](np.arange(128), bytes=True)[:, :3]
+    return np.ascontiguousarray(warm), np.concatenate([cool, warm[1::2]])
 
 
 def colour(heatmap: Heatmap, *, smooth: bool = False) -> np.ndarray:
@@ -52,4 +58,4 @@ def colour(heatmap: Heatmap, *, smooth: bool = False) -> np.ndarray:
     levels = (heatmap.values - scale.low) * (255 / (scale.high - scale.low))
     if smooth:
         levels = np.asarray(Image.fromarray(levels).resize((_SMOOTH_SIDE, _SMOOTH_SIDE), Image.Resampling.BICUBIC))
-    return colour_table(scale.colormap).take(np.nan_to_num(levels).clip(0, 255).astype(np.uint8), axis=0)
+    return scale.colours.take(np.nan_to_num(levels).clip(0, 255).astype(np.uint8), axis=0)

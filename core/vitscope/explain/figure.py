@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from vitscope.errors import UsageError
-from vitscope.explain.colours import DEFAULT_OPACITY, colour, scale_of
+from vitscope.explain.colours import DEFAULT_OPACITY, QUERY_COLOUR, SINK_COLOUR, colour, scale_of
 from vitscope.explain.heatmap import Heatmap
 from vitscope.files import replacing
 from vitscope.models.preprocessing import Box
@@ -15,7 +15,6 @@ from vitscope.models.preprocessing import Box
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-QUERY_COLOUR, SINK_COLOUR = "#ffffff", "#4dffb8"
 _DPI = 150
 _PHOTO_INCHES = 7.0
 
@@ -25,7 +24,7 @@ def draw_figure(
 ) -> Image.Image:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.cm import ScalarMappable
-    from matplotlib.colors import Normalize
+    from matplotlib.colors import ListedColormap, Normalize
     from matplotlib.figure import Figure
 
     width, height = (_PHOTO_INCHES * side / max(photo.size) for side in photo.size)
@@ -33,10 +32,16 @@ def draw_figure(
     canvas = FigureCanvasAgg(figure)
     axes, legend = figure.subplots(2, height_ratios=[height, 0.14])
     draw_overlay(axes, photo, heatmap, opacity=opacity, smooth=smooth)
-    figure.suptitle(f"{heatmap.title}\n{' · '.join(filter(None, [model_title, sink_note(heatmap)]))}", size=10, parse_math=False)
+    figure.suptitle(
+        f"{heatmap.title}\n{' · '.join(filter(None, [model_title, sink_note(heatmap)]))}", size=10, parse_math=False
+    )
 
     scale = scale_of(heatmap)
-    bar = figure.colorbar(ScalarMappable(Normalize(scale.low, scale.high), scale.colormap), legend, orientation="horizontal")
+    bar = figure.colorbar(
+        ScalarMappable(Normalize(scale.low, scale.high), ListedColormap(scale.colours / 255)),
+        legend,
+        orientation="horizontal",
+    )
     bar.set_label(f"{scale.low_label}  ←  →  {scale.high_label}", size=9)
     legend.tick_params(labelsize=8)
     canvas.draw()

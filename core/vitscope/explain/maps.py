@@ -67,6 +67,12 @@ class Findings:
             title = f"Attention from {source} · layer {index}, {'all heads' if head is None else f'head {head}'}"
         return self._heatmap(values, method, title, hide_sinks, query_box=query_box)
 
+    def query_box(self, layer: int, query: tuple[float, float]) -> Box:
+        """The patch that holds a pixel, in one layer's grid of queries."""
+        assert self.attention is not None
+        grid = self.attention.layers[layer].geometry.queries.grid
+        return self.box.cell(grid, *cell_at(grid, self._point(*query)))
+
     def _point(self, x: float, y: float) -> Point:
         if not self.sees(x, y):
             left, top, right, bottom = self.box

@@ -34,6 +34,8 @@ def _read(path: Path) -> Any:
         with torch.serialization.safe_globals([argparse.Namespace]):
             return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
-        raise WeightsError(f"{path}: not a file of plain weights. Loading it could run code, so it is refused.") from error
+        raise WeightsError(
+            f"{path}: not a file of plain weights. Loading it could run code, so it is refused."
+        ) from error
     except Exception as error:
         raise WeightsError(f"{path}: the file is damaged, or is not a file of weights ({error}).") from error

@@ -28,6 +28,10 @@ class Box(NamedTuple):
     def height(self) -> float:
         return self.bottom - self.top
 
+    @property
+    def centre(self) -> tuple[float, float]:
+        return (self.left + self.right) / 2, (self.top + self.bottom) / 2
+
     def contains(self, x: float, y: float) -> bool:
         return self.left <= x < self.right and self.top <= y < self.bottom
 
@@ -70,13 +74,17 @@ def prepare(image: Image.Image, recipe: Preprocessing) -> Prepared:
     side = math.floor(recipe.size / recipe.crop_fraction)
     resized = [side if recipe.fit == "squash" else int(side * length / min(image.size)) for length in image.size]
     x_scale, y_scale = (length / new for length, new in zip(image.size, resized, strict=True))
-    left, top = (round((new - recipe.size) / 2) if new >= recipe.size else -((recipe.size - new) // 2) for new in resized)
+    left, top = (
+        round((new - recipe.size) / 2) if new >= recipe.size else -((recipe.size - new) // 2) for new in resized
+    )
     box = Box(left * x_scale, top * y_scale, (left + recipe.size) * x_scale, (top + recipe.size) * y_scale)
 
     inside = (max(box.left, 0), max(box.top, 0), min(box.right, image.width), min(box.bottom, image.height))
     shown = (min(resized[0], recipe.size), min(resized[1], recipe.size))
     seen = Image.new("RGB", (recipe.size, recipe.size))
-    seen.paste(image.resize(shown, Image.Resampling[recipe.interpolation.upper()], inside), (max(-left, 0), max(-top, 0)))
+    seen.paste(
+        image.resize(shown, Image.Resampling[recipe.interpolation.upper()], inside), (max(-left, 0), max(-top, 0))
+    )
 
     values = np.atleast_3d(np.asarray(seen.convert("L") if len(recipe.mean) == 1 else seen, dtype=np.float32)) / 255
     values = (values - np.array(recipe.mean, np.float32)) / np.array(recipe.std, np.float32)

@@ -1,0 +1,1 @@
+"""The window: a shell, the state that its workspaces share, and one package per workspace."""

@@ -1,0 +1,1 @@
+"""Inspect: what does this model see in this image?"""

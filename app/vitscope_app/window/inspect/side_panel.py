@@ -1,0 +1,139 @@
+"""The predictions, and the controls that choose the map."""
+
+from PySide6.QtCore import QSignalBlocker, Qt, QTimer
+from PySide6.QtGui import QStandardItemModel
+from PySide6.QtWidgets import QCheckBox, QComboBox, QWidget
+
+from vitscope.explain.methods import METHODS
+from vitscope_app.window.inspect.inspection import Inspection
+from vitscope_app.window.model_slot import ModelSlot
+from vitscope_app.window.theme import icon
+from vitscope_app.window.widgets.class_search import ClassSearch
+from vitscope_app.window.widgets.head_grid import HeadGrid
+from vitscope_app.window.widgets.parts import boxed, column, disable_because, icon_button, label, row, slider, tip
+from vitscope_app.window.widgets.prediction_bars import PredictionBars
+
+_PLAY_INTERVAL_MS = 450
+_SINKS = (
+    "A ViT turns a few background patches into scratch space, and they draw attention whatever the photo shows. "
+    "They are filled in from their neighbours unless you show them."
+)
+
+
+class SidePanel(QWidget):
+    def __init__(self, inspection: Inspection, slot: ModelSlot) -> None:
+        super().__init__()
+        self._inspection, self._slot = inspection, slot
+        self.bars = PredictionBars(rows=5)
+        self.search = ClassSearch()
+        self.no_classes = label("", "muted", wrap=True)
+        self.method = QComboBox()
+        self.method.setAccessibleName("Heatmap method")
+        self.method.addItem("Best for this model", "auto")
+        for method in METHODS.values():
+            self.method.addItem(method.title, method.name)
+        self.summary = label("", "muted", wrap=True)
+        self.summary.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.summary.setMinimumHeight(2 * self.fontMetrics().lineSpacing())
+        self.layer = slider("Layer", 0)
+        self.layer_name = label("Layer")
+        self.layer_name.setMinimumWidth(self.fontMetrics().horizontalAdvance("Layer 000"))
+        self.play = icon_button("play", "Play through the layers")
+        self.play.setCheckable(True)
+        self.heads = HeadGrid()
+        self.sinks = QCheckBox("Show sink tokens")
+        self.no_attention = label("", "muted", wrap=True)
+        self._player = QTimer(self, interval=_PLAY_INTERVAL_MS)
+
+        self.setLayout(
+            column(
+                boxed(column(label("Prediction", "heading"), self.no_classes, self.bars, self.search, spacing=4)),
+                boxed(column(row(label("Heatmap", "heading"), (self.method, 1)), self.summary, spacing=4)),
+                boxed(
+                    column(
+                        row(label("Attention", "heading"), None, self.sinks),
+                        row(self.layer_name, (self.layer, 1), self.play),
+                        self.no_attention,
+                        spacing=4,
+                    )
+                ),
+                (self.heads, 1),
+                spacing=10,
+            )
+        )
+        self.setFixedWidth(max(330, 19 * self.fontMetrics().height()))
+
+        self.bars.chosen.connect(inspection.explain_class)
+        self.search.chosen.connect(inspection.explain_class)
+        self.method.activated.connect(lambda index: inspection.choose_method(self.method.itemData(index)))
+        self.layer.valueChanged.connect(inspection.choose_layer)
+        self.play.toggled.connect(self._play)
+        self._player.timeout.connect(self._next_layer)
+        self.heads.chosen.connect(inspection.choose_head)
+        self.sinks.toggled.connect(inspection.show_sinks)
+        for stopper in (self.bars.chosen, self.search.chosen, self.method.activated, self.layer.sliderPressed):
+            stopper.connect(lambda *_: self.play.setChecked(False))
+        inspection.changed.connect(self._refresh)
+        inspection.map_changed.connect(self._refresh_heads)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        loaded = self._slot.loaded
+        waiting = None if self._inspection.findings else "There is no result yet."
+        self._refresh_classes(loaded.abilities.why_no_classes if loaded else None, waiting)
+        self._refresh_methods()
+        self._refresh_attention(loaded.abilities.why_no_attention if loaded else None, waiting)
+        self._refresh_heads()
+
+    def _refresh_classes(self, why_not: str | None, waiting: str | None) -> None:
+        inspection = self._inspection
+        explaining = inspection.method is not None and inspection.method.explains_class and not inspection.wish.pinned
+        self.bars.show_predictions(inspection.predictions(), inspection.target if explaining else None)
+        self.search.labels = inspection.findings.labels if inspection.findings else ()
+        disable_because(self.search, why_not or waiting)
+        self.no_classes.setText(why_not or "")
+        self.no_classes.setVisible(why_not is not None)
+        self.bars.setVisible(why_not is None)
+        self.search.setVisible(why_not is None)
+
+    def _refresh_methods(self) -> None:
+        loaded, method = self._slot.loaded, self._inspection.method
+        disable_because(self.method, None if loaded else "The model is not loaded yet.")
+        self.method.setCurrentIndex(self.method.findData(self._inspection.wish.method))
+        self.summary.setText(method.summary if method else "")
+        items = self.method.model()
+        if loaded and isinstance(items, QStandardItemModel):
+            self.method.setItemText(0, f"Best: {loaded.abilities.choose('auto').title}")
+            for position, each in enumerate(METHODS.values(), 1):
+                why_not = loaded.abilities.why_not(each)
+                items.item(position).setEnabled(why_not is None)
+                items.item(position).setToolTip(tip(why_not or each.summary))
+
+    def _refresh_attention(self, why_not: str | None, waiting: str | None) -> None:
+        findings = self._inspection.findings
+        for control, purpose in ((self.layer, ""), (self.play, "Play through the layers"), (self.sinks, _SINKS)):
+            disable_because(control, why_not or waiting, purpose)
+        self.no_attention.setText(why_not or "")
+        self.no_attention.setVisible(why_not is not None)
+        if findings is None or findings.attention is None:
+            self.layer_name.setText("Layer")
+            self.play.setChecked(False)
+            return
+        index = findings.attention.layer_index(self._inspection.wish.layer)
+        with QSignalBlocker(self.layer):
+            self.layer.setMaximum(len(findings.attention.layers) - 1)
+            self.layer.setValue(index)
+        self.layer_name.setText(f"Layer {index}")
+
+    def _refresh_heads(self) -> None:
+        self.heads.show_heads(self._inspection.head_maps(), self._inspection.wish.head)
+
+    def _play(self, playing: bool) -> None:
+        self.play.setIcon(icon("pause" if playing else "play"))
+        self._player.stop()
+        if playing:
+            self._next_layer()
+            self._player.start()
+
+    def _next_layer(self) -> None:
+        self._inspection.choose_layer((self.layer.value() + 1) % (self.layer.maximum() + 1))

@@ -1,0 +1,177 @@
+"""Running the core's generators on worker threads, and bringing their results back to the GUI thread."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Generator, Hashable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, TypeAlias, TypeVar
+
+from PySide6.QtCore import QObject, Qt, Signal
+
+from vitscope.errors import VitscopeError
+from vitscope.progress import Progress
+
+T = TypeVar("T")
+_log = logging.getLogger(__name__)
+
+
+class Lane(Enum):
+    """One thread each. Everything that uses torch runs on DEVICE, because two threads on one GPU can crash."""
+
+    DEVICE = auto()
+    DECODE = auto()
+    FILES = auto()
+    NETWORK = auto()
+
+
+Steps: TypeAlias = Generator[Progress | Lane, None, T]
+"""The core's `Work`, which may also yield a lane to carry on there."""
+
+
+def one_step(function: Callable[..., T], *arguments: Any) -> Steps[T]:
+    yield from ()
+    return function(*arguments)
+
+
+@dataclass(eq=False)
+class Job:
+    """The callbacks run on the GUI thread, and none runs after a cancel but `on_cancel`."""
+
+    steps: Steps[Any]
+    lane: Lane
+    title: str | None = None
+    """A job with a title is shown in the status bar."""
+    slot: Hashable | None = None
+    """A new job in the same slot replaces this one."""
+    interactive: bool = False
+    """Goes ahead of the lane's other jobs, which take turns."""
+    on_done: Callable[[Any], object] | None = None
+    on_error: Callable[[str], object] | None = None
+    on_progress: Callable[[Progress], object] | None = None
+    on_cancel: Callable[[], object] | None = None
+    """Lets the user cancel the job from the status bar, and is called if they do."""
+    progress: Progress | None = field(default=None, init=False)
+    cancelled: bool = field(default=False, init=False)
+    started: float = field(default_factory=time.monotonic, init=False)
+
+
+@dataclass(frozen=True)
+class _Result:
+    value: Any
+
+
+class JobRunner(QObject):
+    changed = Signal()
+    failed = Signal(str)
+    """For a job without `on_error`."""
+    _reported = Signal(object)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.jobs: list[Job] = []
+        self._queues: dict[Lane, list[Job]] = {lane: [] for lane in Lane}
+        self._wake = threading.Condition()
+        self._closing = False
+        self._reported.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+        self._threads = [
+            threading.Thread(target=self._serve, args=(lane,), name=f"vitscope-{lane.name.lower()}", daemon=True)
+            for lane in Lane
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def start(self, job: Job) -> Job:
+        if job.slot is not None:
+            self.drop(job.slot)
+        if not self._closing:
+            self.jobs.append(job)
+            self._enqueue(job)
+            self.changed.emit()
+        return job
+
+    def running(self, slot: Hashable) -> Job | None:
+        return next((job for job in self.jobs if job.slot == slot), None)
+
+    def drop(self, slot: Hashable) -> None:
+        """Stop the job in a slot, whose result is no longer wanted."""
+        if job := self.running(slot):
+            self._stop(job)
+
+    def cancel(self, job: Job) -> None:
+        """Stop a job at the user's wish."""
+        if job in self.jobs:
+            self._stop(job)
+            if job.on_cancel:
+                job.on_cancel()
+
+    def close(self) -> None:
+        """Stop every job, and wait for the steps that are under way."""
+        for job in list(self.jobs):
+            self._stop(job)
+        with self._wake:
+            self._closing = True
+            self._wake.notify_all()
+        for thread in self._threads:
+            thread.join()
+
+    def _stop(self, job: Job) -> None:
+        job.cancelled = True
+        self.jobs.remove(job)
+        self.changed.emit()
+
+    def _enqueue(self, job: Job) -> None:
+        with self._wake:
+            self._queues[job.lane].append(job)
+            self._wake.notify_all()
+
+    def _serve(self, lane: Lane) -> None:
+        while self._take_turn(lane):
+            pass
+
+    def _take_turn(self, lane: Lane) -> bool:
+        queue = self._queues[lane]
+        with self._wake:
+            self._wake.wait_for(lambda: queue or self._closing)
+            if not queue:
+                return False
+            job = min(queue, key=lambda job: (not job.cancelled, not job.interactive))
+            queue.remove(job)
+        try:
+            if job.cancelled:
+                job.steps.close()
+                return True
+            step = next(job.steps)
+        except StopIteration as end:
+            self._reported.emit((job, _Result(end.value)))
+        except VitscopeError as error:
+            self._reported.emit((job, str(error)))
+        except Exception as error:
+            _log.exception("A job failed")
+            self._reported.emit((job, f"Something unexpected went wrong: {type(error).__name__}: {error}"))
+        else:
+            if not isinstance(step, Lane):
+                self._reported.emit((job, step))
+            elif not job.cancelled:
+                job.lane = step
+            self._enqueue(job)
+        return True
+
+    def _deliver(self, report: tuple[Job, Progress | _Result | str]) -> None:
+        job, news = report
+        if job.cancelled:
+            return
+        if isinstance(news, Progress):
+            if job.progress is None or job.progress.unit != news.unit:
+                job.started = time.monotonic()
+            job.progress = news
+            if job.on_progress:
+                job.on_progress(news)
+        else:
+            self.jobs.remove(job)
+            if isinstance(news, str):
+                (job.on_error or self.failed.emit)(news)
+            elif job.on_done:
+                job.on_done(news.value)
+        self.changed.emit()

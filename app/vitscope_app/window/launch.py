@@ -1,0 +1,41 @@
+"""Starting the application, and the settings that concern its whole process."""
+
+import gc
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from PySide6.QtGui import QIcon
+from PySide6.QtWidgets import QApplication
+
+from vitscope_app.window.model_slot import Request
+from vitscope_app.window.shell import Shell
+from vitscope_resources import ROOT
+
+
+def launch(paths: Sequence[Path], model: str, weights: str | None, device: str) -> int:
+    application = QApplication(["vitscope"])
+    application.setApplicationName("ViTScope")
+    application.setWindowIcon(QIcon(str(ROOT / "icons" / "vitscope.svg")))
+    shell = Shell(Request(model, weights), device)
+    tune_process(shell)
+    signal.signal(signal.SIGINT, lambda *_: application.closeAllWindows())
+    shell.show()
+    if paths:
+        shell.session.images.open(paths)
+    return application.exec()
+
+
+def tune_process(shell: Shell) -> None:
+    """Keep the workers from stalling the GUI thread, or destroying its objects."""
+    from pyqtgraph.util.garbage_collector import GarbageCollector  # after PySide6, so that pyqtgraph takes it
+
+    # A repaint takes the interpreter's lock back hundreds of times, and waits this long for a busy worker each time.
+    sys.setswitchinterval(0.0005)
+    # Python collects cycles on whichever thread fills the quota, and Qt objects must die on their own.
+    collector = GarbageCollector(interval=0.5)
+    collector.timer.setParent(shell)
+    shell.setProperty("collector", collector)
+    # torch's import leaves half a million lasting objects, which a full collection would walk each time.
+    shell.session.device_found.connect(lambda *_: gc.freeze())

@@ -1,0 +1,85 @@
+"""Live thumbnails of a layer's heads, after their mean."""
+
+import math
+from collections.abc import Sequence
+
+from PySide6.QtCore import QRect, QSize, Qt, Signal
+from PySide6.QtGui import QColor, QImage, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPen
+from PySide6.QtWidgets import QSizePolicy, QWidget
+
+from vitscope.explain.colours import colour
+from vitscope.explain.heatmap import Heatmap
+from vitscope_app.window.pictures import to_qimage
+from vitscope_app.window.theme import colours
+
+_GAP = 5
+_LARGEST = 96
+
+
+class HeadGrid(QWidget):
+    chosen = Signal(object)
+    """A head, or None for the mean."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pictures: list[QImage] = []
+        self._selected = 0
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+        self.setCursor(Qt.CursorShape.PointingHandCursor)
+        self.setAccessibleName("Attention heads")
+
+    def show_heads(self, heatmaps: Sequence[Heatmap], head: int | None) -> None:
+        self.pictures = [to_qimage(colour(heatmap)) for heatmap in heatmaps]
+        self._selected = 0 if head is None else head + 1
+        self.update()
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(100, 100)
+
+    def cell(self, position: int) -> QRect:
+        columns, pitch = self._arrangement()
+        return QRect(position % columns * pitch + 2, position // columns * pitch + 2, pitch - _GAP, pitch - _GAP)
+
+    def _arrangement(self) -> tuple[int, int]:
+        """The number of columns that gives the largest thumbnails, and their pitch."""
+        count = max(1, len(self.pictures))
+        pitch = max(
+            min(self.width() // n, self.height() // math.ceil(count / n), _LARGEST) for n in range(1, count + 1)
+        )
+        return max(1, self.width() // max(1, pitch)), pitch
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            font = painter.font()
+            font.setPointSizeF(font.pointSizeF() * 0.85)
+            painter.setFont(font)
+            for position, picture in enumerate(self.pictures):
+                cell = self.cell(position)
+                painter.drawImage(cell, picture)
+                name = f" {position - 1} " if position else " all "
+                tag = QRect(cell.topLeft(), painter.fontMetrics().size(0, name))
+                painter.fillRect(tag, QColor(0, 0, 0, 150))
+                painter.setPen("white")
+                painter.drawText(tag, Qt.AlignmentFlag.AlignCenter, name)
+                if position == self._selected:
+                    painter.setPen(QPen(QColor(colours().accent), 3, j=Qt.PenJoinStyle.MiterJoin))
+                    painter.drawRect(cell)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        for position in range(len(self.pictures)):
+            if self.cell(position).contains(event.position().toPoint()):
+                self._choose(position)
+                return
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        columns, _ = self._arrangement()
+        steps = {Qt.Key.Key_Left: -1, Qt.Key.Key_Right: 1, Qt.Key.Key_Up: -columns, Qt.Key.Key_Down: columns}
+        if event.key() in steps:
+            self._choose(self._selected + steps[Qt.Key(event.key())])
+        else:
+            super().keyPressEvent(event)
+
+    def _choose(self, position: int) -> None:
+        if 0 <= position < len(self.pictures):
+            self.chosen.emit(position - 1 if position else None)

@@ -1,0 +1,209 @@
+"""A photo under a heatmap, with zoom and pan. Its coordinates are the pixels of the full-size image."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import (
+    QColor,
+    QImage,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QPen,
+    QPixmap,
+    QResizeEvent,
+    QTransform,
+    QWheelEvent,
+)
+from PySide6.QtWidgets import QApplication, QWidget
+
+from vitscope.explain.colours import DEFAULT_OPACITY, QUERY_COLOUR, SINK_COLOUR, colour
+from vitscope.explain.heatmap import Heatmap
+from vitscope.models.preprocessing import Box
+from vitscope_app.window.pictures import Photo, to_qimage
+from vitscope_app.window.theme import colours
+
+_MAX_ZOOM = 40.0
+_ARROWS = {Qt.Key.Key_Left: (-1, 0), Qt.Key.Key_Right: (1, 0), Qt.Key.Key_Up: (0, -1), Qt.Key.Key_Down: (0, 1)}
+
+
+class HeatmapView(QWidget):
+    hovered = Signal(object)
+    """(x, y), or None when the pointer leaves."""
+    clicked = Signal(object)
+    stepped = Signal(int, int)
+    """An arrow key, as columns and rows."""
+    escaped = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.photo: Photo | None = None
+        self.heatmap: Heatmap | None = None
+        self.message = ""
+        """Shown in place of a photo."""
+        self._seen: Box | None = None
+        self._overlay = QImage()
+        self._smooth = True
+        self._opacity = DEFAULT_OPACITY
+        self._zoom = 1.0
+        self._centre = QPointF()
+        self._backdrop: QPixmap | None = None
+        self._press: QPointF | None = None
+        self._dragging = False
+        self.setMouseTracking(True)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        self.setAccessibleName("Photo with heatmap")
+        self.setMinimumSize(200, 160)
+
+    def show_photo(self, photo: Photo | None, message: str = "") -> None:
+        self.message = message
+        if photo is not self.photo:
+            self.photo, self.heatmap, self._seen = photo, None, None
+            self.fit()
+        self.update()
+
+    def show_heatmap(self, heatmap: Heatmap | None, seen: Box | None, *, smooth: bool = True) -> None:
+        """What lies outside `seen` is veiled."""
+        self.heatmap, self._seen, self._smooth = heatmap, seen, smooth
+        if heatmap:
+            self._overlay = to_qimage(colour(heatmap, smooth=smooth))
+        self.update()
+
+    def set_opacity(self, opacity: float) -> None:
+        self._opacity = opacity
+        self.update()
+
+    def fit(self) -> None:
+        self._look_at(self._whole().center(), 1.0)
+
+    def zoom_by(self, factor: float, around: QPointF | None = None) -> None:
+        """`around` is a point of the widget that stays where it is."""
+        fixed = self._centre if around is None else self.to_image(around)
+        zoom = min(max(self._zoom * factor, 1.0), _MAX_ZOOM)
+        self._look_at(fixed + (self._centre - fixed) * (self._zoom / zoom), zoom)
+
+    def to_image(self, point: QPointF) -> QPointF:
+        return self._transform().inverted()[0].map(point)
+
+    def from_image(self, x: float, y: float) -> QPointF:
+        return self._transform().map(QPointF(x, y))
+
+    def _whole(self) -> QRectF:
+        return QRectF(0, 0, *(self.photo.image.size if self.photo else (1, 1)))
+
+    def _scale(self) -> float:
+        whole = self._whole()
+        return self._zoom * min(self.width() / whole.width(), self.height() / whole.height())
+
+    def _transform(self) -> QTransform:
+        scale = self._scale()
+        shift = QPointF(self.width() / 2, self.height() / 2) - self._centre * scale
+        return QTransform(scale, 0, 0, scale, shift.x(), shift.y())
+
+    def _look_at(self, centre: QPointF, zoom: float) -> None:
+        self._zoom = zoom
+        whole, scale = self._whole(), self._scale()
+
+        def within(value: float, length: float, room: int) -> float:
+            half = min(room / scale, length) / 2
+            return min(max(value, half), length - half)
+
+        self._centre = QPointF(
+            within(centre.x(), whole.width(), self.width()), within(centre.y(), whole.height(), self.height())
+        )
+        self._backdrop = None
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        theme = colours()
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), theme.canvas)
+            if self.photo is None:
+                painter.setPen(theme.text)
+                flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
+                painter.drawText(self.rect().adjusted(40, 0, -40, 0), flags, self.message)
+                return
+            if self._backdrop is None or self._backdrop.devicePixelRatio() != self.devicePixelRatio():
+                self._backdrop = self._draw_backdrop(self.photo)
+            painter.drawPixmap(0, 0, self._backdrop)
+            whole = Box(0, 0, *self.photo.image.size)
+            painter.setClipRect(self._place(whole))
+            veil = QColor(theme.canvas)
+            veil.setAlpha(190)
+            for margin in whole.outside(self._seen or whole):
+                painter.fillRect(self._place(margin), veil)
+            if self.heatmap:
+                self._draw_heatmap(painter, self.heatmap)
+
+    def _draw_backdrop(self, photo: Photo) -> QPixmap:
+        """The photo as it lies in the widget. It is kept, so that a hover redraws only the overlay."""
+        ratio = self.devicePixelRatio()
+        backdrop = QPixmap(self.size() * ratio)
+        backdrop.setDevicePixelRatio(ratio)
+        backdrop.fill(Qt.GlobalColor.transparent)
+        target, picture = self._transform().mapRect(self._whole()), photo.reduced
+        if 1 <= target.width() * ratio < picture.width() / 1.5:  # the painter's own filter would skip pixels
+            picture = picture.scaledToWidth(round(target.width() * ratio), Qt.TransformationMode.SmoothTransformation)
+        with QPainter(backdrop) as painter:
+            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+            painter.drawImage(target, picture)
+        return backdrop
+
+    def _draw_heatmap(self, painter: QPainter, heatmap: Heatmap) -> None:
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, self._smooth)
+        painter.setOpacity(self._opacity)
+        painter.drawImage(self._place(heatmap.box), self._overlay)
+        painter.setOpacity(1)
+        self._outline(painter, heatmap.marked_sinks, SINK_COLOUR)
+        self._outline(painter, [heatmap.query_box] if heatmap.query_box else [], QUERY_COLOUR)
+
+    def _outline(self, painter: QPainter, boxes: Sequence[Box], ink: str) -> None:
+        for pen in (QPen(QColor(0, 0, 0, 160), 4), QPen(QColor(ink), 2)):
+            pen.setJoinStyle(Qt.PenJoinStyle.MiterJoin)
+            painter.setPen(pen)
+            for box in boxes:
+                painter.drawRect(self._place(box))
+
+    def _place(self, box: Box) -> QRectF:
+        return self._transform().mapRect(QRectF(box.left, box.top, box.width, box.height))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._look_at(self._centre, self._zoom)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        self.zoom_by(1.0015 ** event.angleDelta().y(), event.position())
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._press, self._dragging = event.position(), False
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if self._press is None:
+            self.hovered.emit(self.to_image(event.position()).toTuple())
+            return
+        moved = event.position() - self._press
+        if self._dragging or moved.manhattanLength() >= QApplication.startDragDistance():
+            self._press, self._dragging = event.position(), True
+            self._look_at(self._centre - moved / self._scale(), self._zoom)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        if self._press is not None and not self._dragging and event.button() == Qt.MouseButton.LeftButton:
+            self.clicked.emit(self.to_image(event.position()).toTuple())
+        self._press = None
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self.hovered.emit(None)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        key = Qt.Key(event.key())
+        if key in _ARROWS:
+            self.stepped.emit(*_ARROWS[key])
+        elif key == Qt.Key.Key_Escape:
+            self.escaped.emit()
+        elif event.text() in ("+", "=", "-"):
+            self.zoom_by(1 / 1.4 if event.text() == "-" else 1.4)
+        elif key == Qt.Key.Key_0:
+            self.fit()
+        else:
+            super().keyPressEvent(event)

@@ -1,0 +1,43 @@
+"""The colour scale of a heatmap, with what its ends mean."""
+
+from PySide6.QtCore import QRect, QSize, Qt
+from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtWidgets import QWidget
+
+from vitscope.explain.colours import Scale, scale_of
+from vitscope.explain.heatmap import Heatmap
+from vitscope_app.window.pictures import to_qimage
+from vitscope_app.window.theme import colours
+from vitscope_app.window.widgets.parts import tip
+
+
+class Legend(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.scale: Scale | None = None
+        self.setToolTip(tip("The scale ends at the 99th percentile, so that one hot patch does not hide the others."))
+        self.setAccessibleName("Colour scale")
+
+    def show_heatmap(self, heatmap: Heatmap | None) -> None:
+        self.scale = scale_of(heatmap) if heatmap else None
+        self.update()
+
+    def sizeHint(self) -> QSize:
+        return QSize(self.fontMetrics().horizontalAdvance("against −0.00000      for +0.00000"), self._height())
+
+    def minimumSizeHint(self) -> QSize:
+        return self.sizeHint()
+
+    def _height(self) -> int:
+        return self.fontMetrics().height() + 10
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self.scale is None:
+            return
+        scale = self.scale
+        with QPainter(self) as painter:
+            painter.drawImage(QRect(0, 1, self.width(), 8), to_qimage(scale.colours[None]))
+            painter.setPen(colours().muted)
+            below = self.rect().adjusted(0, 10, 0, 0)
+            painter.drawText(below, Qt.AlignmentFlag.AlignLeft, f"{scale.low_label}  {scale.low:.2g}".replace("-", "−"))
+            painter.drawText(below, Qt.AlignmentFlag.AlignRight, f"{scale.high:.2g}  {scale.high_label}")

@@ -1,0 +1,110 @@
+"""A button that names the model, and opens a searchable list of the others."""
+
+from PySide6.QtCore import QEvent, QObject, Qt, Signal
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QApplication, QFrame, QHeaderView, QLineEdit, QPushButton, QTreeWidget, QTreeWidgetItem
+
+from vitscope.catalog.entries import Choice
+from vitscope.catalog.listing import choices
+from vitscope_app.phrases import giga, megabytes, millions
+from vitscope_app.window.model_slot import ModelSlot, Request
+from vitscope_app.window.session import Session
+from vitscope_app.window.theme import icon
+from vitscope_app.window.widgets.parts import column
+
+_NAME = Qt.ItemDataRole.UserRole
+_COLUMNS = ("Model", "Parameters", "GMACs", "Top-1 (published)", "Weights")
+_LIST_KEYS = (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown)
+
+
+class ModelPicker(QPushButton):
+    def __init__(self, session: Session, slot: ModelSlot) -> None:
+        super().__init__()
+        self._session, self._slot = session, slot
+        self.setIcon(icon("chevron"))
+        self.setLayoutDirection(Qt.LayoutDirection.RightToLeft)  # puts the arrow after the name
+        self.setAccessibleName("Model")
+        self.popup = ModelList(self)
+        self.popup.chosen.connect(self._choose)
+        self.clicked.connect(self._open)
+        slot.changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        title = self._slot.loaded.model.title if self._slot.loaded else self._slot.choice.title
+        self.setText(f"\u200e{title}\u200e ".replace("&", "&&"))
+
+    def _open(self) -> None:
+        self.popup.fill(self._session.downloaded, self._slot.choice.name)
+        screen, below = self.screen().availableGeometry(), self.mapToGlobal(self.rect().bottomLeft())
+        below.setX(max(screen.left(), min(below.x(), screen.right() - self.popup.width())))
+        self.popup.move(below)
+        self.popup.show()
+        self.popup.search.setFocus()
+
+    def _choose(self, name: str) -> None:
+        self._slot.choose(Request(name))
+
+
+class ModelList(QFrame):
+    chosen = Signal(str)
+
+    def __init__(self, parent: QPushButton) -> None:
+        super().__init__(parent, Qt.WindowType.Popup)
+        self.setObjectName("popup")
+        self.setLayoutDirection(Qt.LayoutDirection.LeftToRight)
+        self.search = QLineEdit(placeholderText="Search models")
+        self.table = QTreeWidget()
+        self.table.setRootIsDecorated(False)
+        self.table.setAlternatingRowColors(True)
+        self.table.setHeaderLabels(_COLUMNS)
+        self.table.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        self.table.setStyleSheet("QTreeView::item { padding: 3px 8px; }")
+        self.setLayout(column(self.search, self.table, margin=8))
+        self.search.installEventFilter(self)
+        self.search.textChanged.connect(self._filter)
+        self.search.returnPressed.connect(lambda: self._pick(self.table.currentItem()))
+        self.table.itemClicked.connect(self._pick)
+        self.table.itemActivated.connect(self._pick)
+
+    def fill(self, downloaded: set[str], current: str) -> None:
+        self.search.clear()
+        self.table.clear()
+        for choice in choices():
+            item = QTreeWidgetItem(self.table, _cells(choice, choice.name in downloaded))
+            item.setData(0, _NAME, choice.name)
+            for position in (1, 2, 3):
+                item.setTextAlignment(position, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+            if choice.name == current:
+                self.table.setCurrentItem(item)
+        width = sum(
+            max(self.table.sizeHintForColumn(index), self.table.header().sectionSizeHint(index))
+            for index in range(len(_COLUMNS))
+        )
+        self.resize(width + 40, 90 + min(16, self.table.topLevelItemCount()) * self.table.sizeHintForRow(0))
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if isinstance(event, QKeyEvent) and event.key() in _LIST_KEYS:
+            QApplication.sendEvent(self.table, event)
+            return True
+        return False
+
+    def _filter(self, text: str) -> None:
+        words, shown = text.casefold().split(), []
+        for item in self.table.findItems("", Qt.MatchFlag.MatchContains):
+            item.setHidden(not all(word in f"{item.text(0)} {item.data(0, _NAME)}".casefold() for word in words))
+            shown += [] if item.isHidden() else [item]
+        if shown:
+            self.table.setCurrentItem(shown[0])
+
+    def _pick(self, item: QTreeWidgetItem | None) -> None:
+        if item is not None and not item.isHidden() and self.isVisible():
+            self.hide()
+            self.chosen.emit(item.data(0, _NAME))
+
+
+def _cells(choice: Choice, downloaded: bool) -> list[str]:
+    entry, weights = choice.entry, choice.weights
+    accuracy = f"{weights.top1:.1f}%" if weights and weights.top1 else "no classifier" * (not entry.num_classes)
+    where = "On this machine" if downloaded else f"Download, {megabytes(choice.download_size)}"
+    return [choice.title, millions(entry.params), giga(entry.macs), accuracy, where if weights else "Random"]

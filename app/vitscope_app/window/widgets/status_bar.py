@@ -1,0 +1,89 @@
+"""The real device on the left, and the running jobs on the right."""
+
+import time
+
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QProgressBar, QStatusBar, QWidget
+
+from vitscope_app.phrases import megabytes
+from vitscope_app.window.jobs import Job, JobRunner
+from vitscope_app.window.widgets.parts import Line, icon_button, label, row, tip
+
+_SHOWN_JOBS = 2
+_BAR_STEPS = 1000
+
+
+class StatusBar(QStatusBar):
+    def __init__(self, runner: JobRunner) -> None:
+        super().__init__(sizeGripEnabled=False)
+        self._runner = runner
+        self.device = label("Starting torch…", "muted")
+        self.notice = Line()
+        self.chips = [JobChip(runner) for _ in range(_SHOWN_JOBS)]
+        self._more = label("", "muted")
+        self._expiry = QTimer(self, singleShot=True, interval=6000)
+        self._expiry.timeout.connect(self.notice.clear)
+        self.setContentsMargins(8, 0, 4, 0)
+        self.addPermanentWidget(self.device)
+        self.addPermanentWidget(self.notice, 1)
+        for widget in (*self.chips, self._more):
+            self.addPermanentWidget(widget)
+        self.setMinimumHeight(self.chips[0].sizeHint().height() + 6)
+        runner.changed.connect(self._refresh)
+        self._refresh()
+
+    def show_device(self, description: str, remark: str) -> None:
+        self.device.setText(description)
+        self.device.setToolTip(tip(remark))
+
+    def show_notice(self, text: str) -> None:
+        self.notice.setText(f"   {text}")
+        self._expiry.start()
+
+    def _refresh(self) -> None:
+        jobs = sorted((job for job in self._runner.jobs if job.title), key=lambda job: job.on_cancel is None)
+        for index, chip in enumerate(self.chips):
+            chip.show_job(jobs[index] if index < len(jobs) else None)
+        hidden = jobs[_SHOWN_JOBS:]
+        self._more.setText(f"and {len(hidden)} more" if hidden else "")
+        self._more.setToolTip(tip("\n".join(str(job.title) for job in hidden)))
+
+
+class JobChip(QWidget):
+    def __init__(self, runner: JobRunner) -> None:
+        super().__init__()
+        self.job: Job | None = None
+        self.title = Line()
+        self.amount = label("", "muted")
+        self.bar = QProgressBar(textVisible=False)
+        self.bar.setFixedWidth(90)
+        self.cancel = icon_button("close", "Cancel", lambda: runner.cancel(self.job) if self.job else None)
+        self.setLayout(row(self.title, self.bar, self.amount, self.cancel))
+
+    def show_job(self, job: Job | None) -> None:
+        self.job = job
+        self.setVisible(job is not None)
+        if job is None:
+            return
+        progress = job.progress
+        self.title.setText(str(job.title))
+        self.amount.setText(_amount(job))
+        self.cancel.setVisible(job.on_cancel is not None)
+        self.bar.setMaximum(_BAR_STEPS if progress and progress.total else 0)
+        if progress and progress.total:
+            self.bar.setValue(round(_BAR_STEPS * progress.done / progress.total))
+
+
+def _amount(job: Job) -> str:
+    progress = job.progress
+    if progress is None or not (progress.done or progress.total):
+        return ""
+    spell = megabytes if progress.unit == "bytes" else "{:,}".format
+    if not progress.total:
+        return spell(progress.done)
+    text = f"{spell(progress.done)} of {spell(progress.total)}"
+    elapsed = time.monotonic() - job.started
+    if progress.done and elapsed > 2:
+        minutes, seconds = divmod(round(elapsed * (progress.total / progress.done - 1)), 60)
+        text += f" · {minutes}:{seconds:02} left"
+    return text
