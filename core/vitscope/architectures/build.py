@@ -13,4 +13,4 @@ def build_network(entry: Entry, num_classes: int | None = None) -> nn.Module:
         num_classes = entry.num_classes
     if num_classes < 0:
         raise UsageError(f"The number of classes cannot be {num_classes}.")
-    return timm.create_model(entry.id, pretrained=False, num_classes=num_classes, **entry.options)
+    return timm.create_model(entry.timm_name or entry.id, pretrained=False, num_classes=num_classes, **entry.options)

@@ -54,6 +54,8 @@ class Entry:
     params: int
     macs: int
     num_classes: int = 1000
+    timm_name: str | None = None
+    """Where it differs from the id."""
     options: Mapping[str, Any] = field(default_factory=dict)
     weights: tuple[Weights, ...] = ()
     """The default comes first."""

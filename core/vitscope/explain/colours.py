@@ -48,7 +48,7 @@ def colour_tables() -> tuple[np.ndarray, np.ndarray]:
     from matplotlib import colormaps  # slow to import, and the window does not need it to start
 
     warm = colormaps["inferno"](np.arange(256), bytes=True)[:, :3]
-    cool = colormaps["berlin"](np.arange(128), bytes=True)[:, :3]
+    cool = colormaps["berlin"](np.arange(128) * 118 // 128, bytes=True)[:, :3]  # its blue half, down to black
     return np.ascontiguousarray(warm), np.concatenate([cool, warm[1::2]])
 
 

@@ -1,6 +1,7 @@
 """Putting a network, its weights, its preprocessing and its class names together."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -47,9 +48,10 @@ def _fill(network: nn.Module, state: State, mismatch: str) -> None:
         state = to_timm_layout(state)
     if isinstance(network, VisionTransformer) and "pos_embed" in state:
         prefix = 0 if network.no_embed_class else network.num_prefix_tokens
-        state["pos_embed"] = resample_abs_pos_embed(
-            state["pos_embed"], list(network.patch_embed.grid_size), num_prefix_tokens=prefix
-        )
+        with suppress(RuntimeError, IndexError, ValueError):  # not a square grid: the shape check below says so
+            state["pos_embed"] = resample_abs_pos_embed(
+                state["pos_embed"], list(network.patch_embed.grid_size), num_prefix_tokens=prefix
+            )
     wanted = network.state_dict()
     problems = {
         "are missing": [key for key in wanted if key not in state and not key.endswith("num_batches_tracked")],

@@ -80,7 +80,11 @@ class Exports(QObject):
         if method is None:
             return
         words = ["explain", str(self._session.images.current), *self._session.model.request.arguments]
-        given = {"layer": wish.layer, "head": wish.head, "query": wish.query and "{:.2f},{:.2f}".format(*wish.query)}
+        given = {
+            "layer": self._inspection.layer,
+            "head": wish.head,
+            "query": wish.query and "{:.2f},{:.2f}".format(*wish.query),
+        }
         options = {name: value for name, value in given.items() if name in method.options and value is not None}
         if method.explains_class:
             options["target"] = self._inspection.target or 0

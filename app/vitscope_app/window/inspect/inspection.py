@@ -27,7 +27,7 @@ Pixel = tuple[float, float]
 class Wish:
     method: str = "auto"
     target: int | None = None
-    layer: int = -1
+    layer: int | None = None
     head: int | None = None
     pinned: Pixel | None = None
     hovered: Pixel | None = None
@@ -74,6 +74,14 @@ class Inspection(QObject):
             return None
         return int(self.findings.probabilities.argmax()) if self.wish.target is None else self.wish.target
 
+    @property
+    def layer(self) -> int:
+        if self.wish.layer is not None or self.findings is None or self.findings.attention is None:
+            return self.wish.layer or 0
+        # A classifier never reads the patches of its last layer, so where those look is close to noise.
+        last = len(self.findings.attention.layers) - 1
+        return last // 2 if self.findings.labels else last
+
     def predictions(self) -> list[Prediction]:
         """The top five, and the explained class if it is not among them."""
         if self.findings is None or (target := self.target) is None:
@@ -98,7 +106,7 @@ class Inspection(QObject):
         """The mean of the layer's heads, then each of them."""
         if self.findings is None or self.findings.attention is None:
             return []
-        heads = self.findings.attention.layers[self.wish.layer].heads
+        heads = self.findings.attention.layers[self.layer].heads
         return [self._attention(METHODS["attention"], head) for head in (None, *range(heads))]
 
     def choose_method(self, name: str) -> None:
@@ -140,7 +148,7 @@ class Inspection(QObject):
         box = self.findings.box
         x, y = self.wish.pinned or (box.left + box.width / 2, box.top + box.height / 2)
         if self.wish.pinned:
-            patch = self.findings.query_box(self.wish.layer, (x, y))
+            patch = self.findings.query_box(self.layer, (x, y))
             x, y = x + columns * patch.width, y + rows * patch.height
         self._wish(pinned=self._patch_at((x, y)) or self.wish.pinned)
 
@@ -149,7 +157,7 @@ class Inspection(QObject):
         findings = self.findings
         if pixel is None or findings is None or findings.attention is None or not findings.sees(*pixel):
             return None
-        centre = findings.query_box(self.wish.layer, pixel).centre
+        centre = findings.query_box(self.layer, pixel).centre
         return centre if findings.sees(*centre) else pixel
 
     def _method_that_takes(self, option: str) -> str:
@@ -159,7 +167,7 @@ class Inspection(QObject):
         assert self.findings is not None
         wish = self.wish
         return self.findings.attention_map(
-            method, layer=wish.layer, head=head, query=wish.query, hide_sinks=wish.hide_sinks
+            method, layer=self.layer, head=head, query=wish.query, hide_sinks=wish.hide_sinks
         )
 
     def _wish(self, **changes: Any) -> None:
@@ -187,7 +195,7 @@ class Inspection(QObject):
 
     def _change_model(self) -> None:
         self._forget()
-        self.wish = replace(self.wish, layer=-1, head=None)
+        self.wish = replace(self.wish, layer=None, head=None)
         loaded = self._session.model.loaded
         if loaded and self.wish.method in METHODS and loaded.abilities.why_not(METHODS[self.wish.method]):
             self.wish = replace(self.wish, method="auto")

@@ -119,7 +119,7 @@ class SidePanel(QWidget):
             self.layer_name.setText("Layer")
             self.play.setChecked(False)
             return
-        index = findings.attention.layer_index(self._inspection.wish.layer)
+        index = self._inspection.layer
         with QSignalBlocker(self.layer):
             self.layer.setMaximum(len(findings.attention.layers) - 1)
             self.layer.setValue(index)

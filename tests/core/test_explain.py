@@ -1,0 +1,160 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch.nn import functional as F
+
+from support.files import SAMPLES, save_sideways
+from vitscope import VitscopeError, read_image
+from vitscope.attention.sinks import fill_sinks, find_sinks
+from vitscope.attention.tap import AttentionTap
+from vitscope.explain.figure import draw_figure
+from vitscope.models.preprocessing import prepare
+
+CAT = read_image(SAMPLES / "cat.jpg").resize((64, 64))
+
+
+def by_hand(model):
+    """Each block's input, and its attention from the block's own weights: (heads, 65, 65)."""
+    network = model.network
+    x = network._pos_embed(network.patch_embed(torch.from_numpy(prepare(CAT, model._model.preprocessing).pixels)[None]))
+    inputs, matrices = [], []
+    for block in network.blocks:
+        q, k, _ = block.attn.qkv(block.norm1(x))[0].unflatten(-1, (3, 3, 8)).permute(1, 2, 0, 3)
+        inputs.append(x)
+        matrices.append((q @ k.mT / 8**0.5).softmax(-1).detach().numpy())
+        x = block(x)
+    return inputs, matrices
+
+
+def test_attention_is_one_row_of_the_matrix(tiny):
+    model = tiny()
+    _, matrices = by_hand(model)
+    patch = model.explain(CAT, "attention", layer=1, head=2, query=(44, 12), hide_sinks=False)
+    assert patch.to_array()[::8, ::8].ravel() == pytest.approx(matrices[1][2, 1 + 1 * 8 + 5, 1:], abs=1e-5)
+    read_out = model.explain(CAT, "attention", hide_sinks=False)
+    assert read_out.values.ravel() == pytest.approx(matrices[-1][:, 0, 1:].mean(0), abs=1e-5)
+
+
+def test_rollout_is_the_product_over_layers(tiny):
+    model, product = tiny(), np.eye(65)
+    for matrix in by_hand(model)[1]:
+        product = (matrix.mean(0) + np.eye(65)) / 2 @ product
+    assert model.explain(CAT, "rollout", hide_sinks=False).values.ravel() == pytest.approx(product[0, 1:], abs=1e-5)
+
+
+def test_balanced_gradient_follows_its_definition(tiny):
+    model = tiny()
+    network, (inputs, matrices) = model.network, by_hand(model)
+
+    def norm(layer, x):
+        return (x - x.mean(-1, True)) / (x.var(-1, False, True) + layer.eps).sqrt().detach() * layer.weight + layer.bias
+
+    x, later = inputs[2].detach().requires_grad_(), []
+    for block, matrix in zip(network.blocks[2:], matrices[2:], strict=True):
+        later.append(x)
+        values = block.attn.qkv(norm(block.norm1, x))[0].unflatten(-1, (3, 3, 8))[:, 2].transpose(0, 1)
+        x = x + block.attn.proj((torch.from_numpy(matrix) @ values).transpose(0, 1).flatten(1))
+        hidden = block.mlp.fc1(norm(block.norm2, x))
+        x = x + block.mlp.fc2(hidden * torch.special.ndtr(hidden).detach())
+    gradients = torch.autograd.grad(network.head(norm(network.norm, x))[0, 0, 7], later)
+    expected = sum((h * g).sum(-1)[0, 1:] for h, g in zip(later, gradients, strict=True)).detach().numpy()
+    found = model.explain(CAT, target=7, hide_sinks=False)
+    assert found.method == "balanced-gradient"
+    assert found.values.ravel() == pytest.approx(expected, abs=1e-4 * np.abs(expected).max())
+
+
+def test_grad_cam_of_an_averaging_cnn_is_its_class_activation_map(tiny):
+    model = tiny("cnn")
+    heatmap = model.explain(CAT)
+    with torch.no_grad():
+        features = model.network.forward_features(model._model.batch([prepare(CAT, model._model.preprocessing)]))[0]
+        expected = torch.einsum("c,chw->hw", model.network.fc.weight[heatmap.target], features).relu() / 4
+    assert heatmap.method == "grad-cam"
+    assert expected.max() > 0
+    assert heatmap.values == pytest.approx(expected.numpy(), abs=1e-6)
+
+
+def test_grad_cam_of_a_vit_is_not_blank(tiny):
+    assert max(np.ptp(tiny().explain(CAT, "grad-cam", target).values) for target in (1, 2)) > 0
+
+
+def spotted(size, spot):
+    image = Image.new("RGB", size, (124, 116, 104))
+    image.paste((255, 0, 0), (spot[0] - 12, spot[1] - 12, spot[0] + 12, spot[1] + 12))
+    return image
+
+
+@pytest.mark.parametrize(("size", "spot"), [((800, 240), (475, 45)), ((240, 400), (45, 275))], ids=["wide", "phone"])
+def test_the_heat_lies_on_the_spot_and_only_where_the_model_saw(tiny, tmp_path, size, spot):
+    model, image = tiny(), read_image(save_sideways(spotted(size, spot), tmp_path / "photo.jpg"))
+    with torch.no_grad():
+        model.network.pos_embed.zero_()  # so that the spot alone tells patches apart
+    heatmap = model.explain(image, "attention", layer=0, hide_sinks=False)
+    heat = heatmap.to_array()
+    assert (heat.shape, heat.dtype) == (size[::-1], np.float32)
+    seen = np.argwhere(~np.isnan(heat))[:, ::-1]
+    assert (seen.min(0) + seen.max(0)) / 2 == pytest.approx(np.array(size) / 2, abs=3)
+    assert np.ptp(seen, axis=0) == pytest.approx([240, 240], abs=2)
+    oddness = np.nan_to_num(np.abs(heat - np.nanmedian(heat)))
+    assert np.argwhere(oddness == oddness.max()).mean(0)[::-1] == pytest.approx(spot, abs=3)
+
+
+def test_the_figure_is_coloured_over_the_crop_alone(tiny):
+    image = Image.new("RGB", (900, 300), (0, 200, 0))
+    pixels = np.asarray(draw_figure(image, tiny().explain(image), "a $name$ <b>", opacity=1)).astype(int)
+    line = pixels[len(pixels) // 2]
+    veiled = np.flatnonzero((line[:, 1] - line[:, 0] > 40) & (line[:, 0] == line[:, 2]))
+    assert np.diff(veiled).max() / np.ptp(veiled) == pytest.approx(1 / 3, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("cnn", {"method": "rollout"}, "CNN has no attention"),
+        ("backbone", {"method": "grad-cam"}, "has no classifier"),
+        ("vit", {"method": "lime"}, "no method called 'lime'"),
+        ("vit", {"layer": 4}, "layers are 0 to 3"),
+        ("vit", {"head": 3}, "heads 0 to 2"),
+        ("vit", {"target": 1000}, "0 to 999"),
+        ("vit", {"query": (64, 0)}, "outside"),
+        ("vit", {"method": "grad-cam", "head": 0}, "takes no head"),
+    ],
+)
+def test_what_cannot_be_explained_says_why(tiny, name, options, message):
+    with pytest.raises(VitscopeError, match=message):
+        tiny(name).explain(CAT, **options)
+
+
+def test_explaining_works_in_any_grad_mode_and_leaves_nothing_behind(tiny):
+    model = tiny()
+    expected = model.explain(CAT).values
+    with torch.inference_mode():
+        assert tiny().explain(CAT).values == pytest.approx(expected)
+    model.network.requires_grad_(False)
+    with torch.no_grad():
+        assert model.explain(CAT).values == pytest.approx(expected)
+        assert not torch.is_grad_enabled()
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(model.explain, CAT).result().values == pytest.approx(expected)
+    assert not any(module._forward_hooks or module._forward_pre_hooks for module in model.network.modules())
+    assert all(parameter.grad is None for parameter in model.network.parameters())
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"scale": 0.7}, {"is_causal": True}, {"attn_mask": torch.eye(5) > 0}, {"attn_mask": torch.eye(5)}]
+)
+def test_the_tap_computes_what_torch_does(options):
+    q, k, v = torch.randn(3, 1, 2, 5, 4, generator=torch.Generator().manual_seed(0))
+    expected = F.scaled_dot_product_attention(q, k, v, **options)
+    with AttentionTap(lambda weights: 2 * weights):
+        assert torch.allclose(F.scaled_dot_product_attention(q, k, v, **options), 2 * expected, atol=1e-5)
+
+
+def test_a_sink_takes_the_mean_of_its_neighbours():
+    values = np.array([[1, 1, 1], [1, 50, 1], [1, 1, 1.8]], np.float32)
+    sinks = find_sinks([np.ones((3, 3)), values])
+    assert np.argwhere(sinks).tolist() == [[1, 1]]
+    assert fill_sinks(values, sinks)[1, 1] == pytest.approx(1.1)

@@ -1,0 +1,74 @@
+"""Models for tests: tiny ones, served from loopback, and the real ones."""
+
+import socket
+from dataclasses import replace
+from functools import cache
+
+import pytest
+
+import vitscope
+from vitscope.catalog import listing
+from vitscope.catalog.entries import Preprocessing, Weights
+from vitscope.errors import DownloadError
+
+_CROP = Preprocessing(size=64, crop_fraction=1.0)
+_SMALL_VIT = {"img_size": 64, "patch_size": 8, "embed_dim": 24, "depth": 4, "num_heads": 3}
+
+
+def _tiny(name, base, options, classes="imagenet"):
+    entry = listing.find(base).entry
+    weights = Weights("test", _CROP, f"tests/{name}", classes=classes)
+    return replace(
+        entry, id=name, title=name.upper(), timm_name=base, options=options, preprocessing=_CROP, weights=(weights,)
+    )
+
+
+@cache
+def _tiny_models():
+    import safetensors.torch
+    import torch
+
+    from vitscope.architectures.build import build_network
+
+    entries = (
+        _tiny("vit", "vit_base_patch16_224", _SMALL_VIT),
+        _tiny("other-vit", "vit_base_patch16_224", {**_SMALL_VIT, "depth": 2, "num_heads": 2}),
+        _tiny("backbone", "vit_small_patch14_dinov2", _SMALL_VIT, "none"),
+        _tiny("cnn", "resnet18", {"channels": (8, 8, 16, 16), "zero_init_last": False}),
+    )
+    files = {}
+    for seed, entry in enumerate(entries):
+        torch.manual_seed(seed)
+        state = build_network(entry).state_dict()
+        for key in state:
+            if key.endswith(("qkv.weight", "head.weight")):  # sharp attention, and clear winners
+                state[key] = state[key] * 15
+        files[entry.id] = safetensors.torch.save(state)
+    return entries, files
+
+
+@pytest.fixture
+def tiny(hub, monkeypatch):
+    """Adds `vit`, `other-vit`, `backbone` and `cnn` to the catalogue. They crop to 64 px, in 8 × 8 patches."""
+    entries, files = _tiny_models()
+    for entry in entries:
+        hub.publish(f"tests/{entry.id}", "model.safetensors", files[entry.id])
+    everything = entries + listing.entries()
+    monkeypatch.setattr(listing, "entries", lambda: everything)
+    return lambda name="vit": vitscope.load(name, device="cpu")
+
+
+@cache
+def real_model(name):
+    try:
+        return vitscope.load(name, device="cpu")
+    except DownloadError as error:
+        pytest.skip(f"needs the network once: {error}")
+
+
+@pytest.fixture
+def no_network(monkeypatch):
+    def refuse(*_):
+        raise AssertionError("the network was used")
+
+    monkeypatch.setattr(socket.socket, "connect", refuse)

@@ -1,0 +1,95 @@
+import gc
+import threading
+
+import pytest
+
+WAIT_MS = 60_000
+
+
+class Driver:
+    """A real window, and the waits that its tests share."""
+
+    def __init__(self, qtbot, shell):
+        self.qtbot, self.shell = qtbot, shell
+        self.session, self.inspect = shell.session, shell.inspect
+        self.stage, self.panel = shell.inspect.stage, shell.inspect.panel
+        self.view, self.inspection = shell.inspect.stage.view, shell.inspect.inspection
+
+    def until(self, condition):
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=WAIT_MS)
+
+    def settle(self):
+        self.until(lambda: not self.session.runner.jobs)
+
+    def open(self, *paths):
+        self.session.images.open(paths)
+        self.settle()
+
+    def point(self, x, y):
+        return self.view.from_image(x, y).toPoint()
+
+    def hover(self, x, y):
+        from PySide6.QtCore import QEvent, Qt
+        from PySide6.QtGui import QMouseEvent
+        from PySide6.QtWidgets import QApplication
+
+        where, none = self.view.from_image(x, y), Qt.MouseButton.NoButton
+        event = QMouseEvent(QEvent.Type.MouseMove, where, where, none, none, Qt.KeyboardModifier.NoModifier)
+        QApplication.sendEvent(self.view, event)
+
+    def click(self, widget, position=None):
+        from PySide6.QtCore import Qt
+
+        self.qtbot.mouseClick(widget, Qt.MouseButton.LeftButton, pos=position or widget.rect().center())
+
+    def pick_model(self, text):
+        picker = self.inspect.picker
+        self.click(picker)
+        self.qtbot.keyClicks(picker.popup.search, f"{text}\r")
+
+
+@pytest.fixture
+def open_window(qtbot):
+    from vitscope_app.window.model_slot import Request
+    from vitscope_app.window.shell import Shell
+
+    shells = []
+
+    def opener(model="vit", weights=None):
+        shell = Shell(Request(model, weights), "cpu")
+        shells.append(shell)
+        qtbot.addWidget(shell)
+        shell.resize(1280, 720)
+        with qtbot.waitSignal(shell.session.device_found, timeout=WAIT_MS):
+            shell.show()
+        return Driver(qtbot, shell)
+
+    gc.disable()  # as in the application: a worker must not collect Qt objects
+    yield opener
+    for shell in shells:
+        shell.session.close()
+    gc.collect(1)
+    gc.enable()
+
+
+@pytest.fixture
+def window(open_window, tiny):
+    return open_window()
+
+
+class Gate:
+    """Holds a network's forward passes until it is opened."""
+
+    def __init__(self, network):
+        self.reached, self._open = threading.Event(), threading.Event()
+        self.passes = 0
+        network.register_forward_pre_hook(self._hold)
+
+    def _hold(self, *_):
+        self.passes += 1
+        self.reached.set()
+        assert self._open.wait(30)
+
+    def open(self):
+        self._open.set()
+        return self
