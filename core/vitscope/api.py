@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 import numpy as np
+import torch
 from PIL import Image
 from torch import nn
 
@@ -86,7 +87,8 @@ def load(
         device: `auto`, `cpu`, `cuda[:N]` or `mps`.
     """
     source = None if weights is None else os.fspath(weights)
-    return Classifier(finish(load_model(find(os.fspath(model)), source, choose_device(device))))
+    with torch.inference_mode(False):  # weights made in that mode could never be explained
+        return Classifier(finish(load_model(find(os.fspath(model)), source, choose_device(device))))
 
 
 def create_network(id: str, num_classes: int | None = None) -> nn.Module:

@@ -54,7 +54,7 @@ def test_hover_pin_layer_and_head_run_no_model(window, tiny):
     window.click(window.view, window.point(200, 100))
     window.hover(300, 250)
     window.qtbot.keyClick(window.panel.layer, Qt.Key.Key_Right)
-    window.click(window.panel.heads, window.panel.heads.cell(3).center())
+    window.click(window.panel.heads, window.panel.heads.cells()[3].center())
     assert_shows(window, model, CAT, query=(200, 100), layer=2, head=2)
     window.qtbot.keyClick(window.view, Qt.Key.Key_Down)
     assert_shows(window, model, CAT, query=(200, 100 + window.view.heatmap.query_box.height), layer=2, head=2)
@@ -178,7 +178,7 @@ def test_offline_the_photo_is_shown_with_the_cause(window, hub):
 
 def test_what_a_model_lacks_is_off_with_the_reason(window):
     window.open(CAT)
-    window.click(window.panel.heads, window.panel.heads.cell(1).center())
+    window.click(window.panel.heads, window.panel.heads.cells()[1].center())
     window.pick_model("cnn")
     window.settle()
     assert window.view.heatmap.method == "grad-cam"

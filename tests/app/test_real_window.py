@@ -24,7 +24,7 @@ def test_the_heatmap_appears_follows_the_pointer_and_the_program_quits_cleanly(q
             """The photo is grey, so anything yellow is the top of the colour scale."""
             pixels = np.asarray(ImageGrab.grab((200, 120, 750, 590), xdisplay=environment["DISPLAY"])).astype(int)
             hot = np.argwhere((pixels[..., 1] - pixels[..., 2] > 60) & (pixels[..., 1] > 130))
-            return len(hot) > 200 and bool(np.abs(np.median(hot, axis=0) + (120, 200) - (y, x)).max() < 70)
+            return len(hot) > 200 and bool(np.abs(np.median(hot, axis=0) - (y - 120, x - 200)).max() < 70)
 
         xdotool("mousemove", 700, 5)
         command = [sys.executable, "-m", "vitscope_app", SAMPLES / "photographer.jpg"]
@@ -33,6 +33,7 @@ def test_the_heatmap_appears_follows_the_pointer_and_the_program_quits_cleanly(q
                 qtbot.waitUntil(lambda: heat_is_near(540, 510), timeout=120_000)  # the tripod
                 xdotool("mousemove", 330, 380)
                 qtbot.waitUntil(lambda: heat_is_near(330, 380), timeout=30_000)  # the coat
+                xdotool("search", "--name", "photographer", "windowfocus", "--sync")
                 xdotool("key", "ctrl+q")
                 assert program.wait(60) == 0
                 assert "Traceback" not in program.stderr.read()

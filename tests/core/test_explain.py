@@ -63,7 +63,7 @@ def test_balanced_gradient_follows_its_definition(tiny):
     expected = sum((h * g).sum(-1)[0, 1:] for h, g in zip(later, gradients, strict=True)).detach().numpy()
     found = model.explain(CAT, target=7, hide_sinks=False)
     assert found.method == "balanced-gradient"
-    assert found.values.ravel() == pytest.approx(expected, abs=1e-4 * np.abs(expected).max())
+    assert found.values.ravel() == pytest.approx(expected, abs=1e-4 * float(np.abs(expected).max()))
 
 
 def test_grad_cam_of_an_averaging_cnn_is_its_class_activation_map(tiny):

@@ -21,7 +21,9 @@ def test_the_input_is_timms(size, recipe):
         crop_pct=recipe.crop_fraction,
         crop_mode="squash" if recipe.fit == "squash" else "center",
     )
-    assert np.abs(prepare(image, recipe).pixels - reference(image).numpy()).max() < 0.02  # one grey level
+    grey_levels = np.abs(prepare(image, recipe).pixels - reference(image).numpy()) * 0.224 * 255
+    assert grey_levels.max() < 2.1  # a resize rounds once for each axis
+    assert grey_levels.mean() < 0.25  # a crop that is one pixel off gives several levels
 
 
 @given(st.integers(1, 3000), st.integers(1, 300), st.floats(0.7, 1.0))

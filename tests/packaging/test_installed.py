@@ -16,7 +16,8 @@ import sys
 from pathlib import Path
 import vitscope, vitscope_app, vitscope_resources
 from importlib.metadata import entry_points
-assert all(Path(sys.argv[1]) in Path(package.__file__).parents for package in (vitscope, vitscope_app, vitscope_resources))
+for package in (vitscope, vitscope_app, vitscope_resources):
+    assert Path(sys.argv[1]) in Path(package.__file__).parents
 photo = vitscope_resources.ROOT / "samples" / "cat.jpg"
 main = entry_points(group="console_scripts")["vitscope"].load()
 assert main(["classify", str(photo), "-m", "resnet18", "--weights", "random", "--json"]) == 0

@@ -1,11 +1,13 @@
 """Starting the application, and the settings that concern its whole process."""
 
 import gc
+import itertools
 import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from PySide6.QtCore import QTimer
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication
 
@@ -29,13 +31,13 @@ def launch(paths: Sequence[Path], model: str, weights: str | None, device: str) 
 
 def tune_process(shell: Shell) -> None:
     """Keep the workers from stalling the GUI thread, or destroying its objects."""
-    from pyqtgraph.util.garbage_collector import GarbageCollector  # after PySide6, so that pyqtgraph takes it
-
     # A repaint takes the interpreter's lock back hundreds of times, and waits this long for a busy worker each time.
     sys.setswitchinterval(0.0005)
     # Python collects cycles on whichever thread fills the quota, and Qt objects must die on their own.
-    collector = GarbageCollector(interval=0.5)
-    collector.timer.setParent(shell)
-    shell.setProperty("collector", collector)
+    gc.disable()
+    turns = itertools.count(1)
+    collector = QTimer(shell, interval=500)
+    collector.timeout.connect(lambda: gc.collect(1 if next(turns) % 40 else 2))
+    collector.start()
     # torch's import leaves half a million lasting objects, which a full collection would walk each time.
     shell.session.device_found.connect(lambda *_: gc.freeze())

@@ -71,6 +71,8 @@ QToolButton:hover, QToolButton:checked {{ background: {tint}; }}
 QToolButton:focus {{ border-color: {accent}; }}
 QLineEdit {{ background: {panel}; border: 1px solid {line}; border-radius: 5px; padding: 4px; }}
 QLineEdit:focus {{ border-color: {accent}; }}
+QCheckBox::indicator:unchecked {{ width: 12px; height: 12px; border: 1px solid {muted}; border-radius: 2px; }}
+QCheckBox::indicator:unchecked:disabled {{ border-color: {line}; }}
 QProgressBar {{ background: {line}; border: none; border-radius: 3px; max-height: 6px; }}
 QProgressBar::chunk {{ background: {accent}; border-radius: 3px; }}
 QToolTip {{ background: {panel}; color: {text}; border: 1px solid {line}; padding: 4px; }}

@@ -4,6 +4,7 @@ They draw much of the attention whatever the image shows, so a map that keeps th
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -19,15 +20,22 @@ def find_sinks(norms: Sequence[np.ndarray]) -> np.ndarray:
 
 def fill_sinks(values: np.ndarray, sinks: np.ndarray) -> np.ndarray:
     """Give each sink's cell the mean of its neighbours that are not sinks, working inwards through clusters."""
-    filled = np.where(sinks, 0, values)
-    known = ~sinks
+    filled = values.flatten()
+    for cells, neighbours, shares in _fill_plan(sinks.shape, sinks.tobytes()):
+        filled[cells] = (filled[neighbours] * shares).sum(axis=1)
+    return filled.reshape(values.shape)
+
+
+@lru_cache(maxsize=16)
+def _fill_plan(grid: tuple[int, ...], sinks: bytes) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Ring by ring: the cells to fill, the nine around each, and their shares. Every hover asks for the same plan."""
+    known = ~np.frombuffer(sinks, bool)
+    cells = np.pad(np.arange(known.size).reshape(grid), 1, constant_values=-1)
+    around = sliding_window_view(cells, (3, 3)).reshape(-1, 9)
+    plan = []
     while known.any() and not known.all():
-        count = _neighbourhood_sum(known.astype(np.float32))
-        reached = ~known & (count > 0)
-        filled[reached] = _neighbourhood_sum(filled)[reached] / count[reached]
-        known = known | reached
-    return filled
-
-
-def _neighbourhood_sum(grid: np.ndarray) -> np.ndarray:
-    return sliding_window_view(np.pad(grid, 1), (3, 3)).sum(axis=(2, 3))
+        usable = known[around] & (around >= 0)
+        reached = np.flatnonzero(~known & usable.any(axis=1))
+        plan.append((reached, around[reached], usable[reached] / usable[reached].sum(axis=1, keepdims=True)))
+        known[reached] = True
+    return plan

@@ -4,7 +4,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.errors import HfHubHTTPError
 from tqdm import tqdm
 
@@ -60,6 +60,8 @@ def _fetch(repository: str, name: str) -> Work[Path]:
 
     def transfer() -> None:
         try:
+            # Offline this fails at once, where the download itself would retry for 23 seconds.
+            get_hf_file_metadata(hf_hub_url(repository, name), timeout=constants.HF_HUB_ETAG_TIMEOUT)
             outcome.append(Path(hf_hub_download(repository, name, tqdm_class=Reporter)))
         except Exception as error:
             outcome.append(error)

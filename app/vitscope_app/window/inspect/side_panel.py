@@ -100,6 +100,7 @@ class SidePanel(QWidget):
         loaded, method = self._slot.loaded, self._inspection.method
         disable_because(self.method, None if loaded else "The model is not loaded yet.")
         self.method.setCurrentIndex(self.method.findData(self._inspection.wish.method))
+        method = self._inspection.shown_method if self._inspection.wish.pinned else method
         self.summary.setText(method.summary if method else "")
         items = self.method.model()
         if loaded and isinstance(items, QStandardItemModel):

@@ -37,9 +37,10 @@ class HeadGrid(QWidget):
     def minimumSizeHint(self) -> QSize:
         return QSize(100, 100)
 
-    def cell(self, position: int) -> QRect:
+    def cells(self) -> list[QRect]:
         columns, pitch = self._arrangement()
-        return QRect(position % columns * pitch + 2, position // columns * pitch + 2, pitch - _GAP, pitch - _GAP)
+        side, places = pitch - _GAP, range(len(self.pictures))
+        return [QRect(place % columns * pitch + 2, place // columns * pitch + 2, side, side) for place in places]
 
     def _arrangement(self) -> tuple[int, int]:
         """The number of columns that gives the largest thumbnails, and their pitch."""
@@ -54,9 +55,8 @@ class HeadGrid(QWidget):
             font = painter.font()
             font.setPointSizeF(font.pointSizeF() * 0.85)
             painter.setFont(font)
-            for position, picture in enumerate(self.pictures):
-                cell = self.cell(position)
-                painter.drawImage(cell, picture)
+            for position, cell in enumerate(self.cells()):
+                painter.drawImage(cell, self.pictures[position])
                 name = f" {position - 1} " if position else " all "
                 tag = QRect(cell.topLeft(), painter.fontMetrics().size(0, name))
                 painter.fillRect(tag, QColor(0, 0, 0, 150))
@@ -67,8 +67,8 @@ class HeadGrid(QWidget):
                     painter.drawRect(cell)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        for position in range(len(self.pictures)):
-            if self.cell(position).contains(event.position().toPoint()):
+        for position, cell in enumerate(self.cells()):
+            if cell.contains(event.position().toPoint()):
                 self._choose(position)
                 return
 
