@@ -11,7 +11,6 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
 
 from harness import SAMPLES, real_window, settle
-
 from vitscope_app.window.shell import Shell
 from vitscope_app.window.theme import apply_theme
 
