@@ -63,8 +63,8 @@ def real_window(paths: Sequence[Path] = (), model: str = DEFAULT_MODEL) -> Itera
     """Set up as the program does, with the model loaded and no job left."""
     from PySide6.QtWidgets import QApplication
 
+    from vitscope.catalog.request import Request
     from vitscope_app.window.launch import tune_process
-    from vitscope_app.window.model_slot import Request
     from vitscope_app.window.shell import Shell
 
     application = QApplication.instance() or QApplication([])

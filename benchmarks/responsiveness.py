@@ -7,9 +7,9 @@ from itertools import pairwise
 from PySide6.QtCore import Qt, QTimer
 
 from harness import SAMPLES, heading, percentile, real_window, report, run_for, settle
+from vitscope.catalog.request import Request
 from vitscope.measure.predictions import classify_files
 from vitscope_app.window.jobs import Job, Lane
-from vitscope_app.window.model_slot import Request
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ import shlex
 import subprocess
 from collections.abc import Sequence
 
+from vitscope.catalog.classes import KNOWN_LISTS
 from vitscope.catalog.entries import Choice
 
 
@@ -31,12 +32,29 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def model_facts(choice: Choice, *, own_weights: bool = True) -> str:
-    entry = choice.entry
-    facts = [f"{millions(entry.params)} parameters", f"{giga(entry.macs)} GMACs ({giga(2 * entry.macs)} GFLOPs)"]
-    if own_weights and choice.weights and choice.weights.top1:
-        facts.append(f"{choice.weights.top1:.1f}% top-1 (published)")
-    return " · ".join(facts)
+def cost_facts(params: int, macs: int) -> str:
+    return f"{millions(params)} parameters · {giga(macs)} GMACs ({giga(2 * macs)} GFLOPs)"
+
+
+def weights_accuracy(choice: Choice | None) -> str:
+    """The published top-1 of these very weights, with the dataset where it is not ImageNet."""
+    weights = choice and choice.weights
+    if not (weights and weights.top1):
+        return ""
+    return f"{weights.top1:.1f}%" + f" on {KNOWN_LISTS[weights.classes]}" * (weights.classes != "imagenet")
+
+
+def download_size(choice: Choice) -> str:
+    return "about " * (not (choice.weights and choice.weights.size)) + megabytes(choice.download_size)
+
+
+def weights_state(choice: Choice, downloaded: bool) -> str:
+    return {
+        "imported": "Imported",
+        "download": "On this machine" if downloaded else f"Download, {megabytes(choice.download_size)}",
+        "by hand": "Fetch by hand",
+        "none": "None released",
+    }[choice.availability]
 
 
 def command_line(arguments: Sequence[str]) -> str:

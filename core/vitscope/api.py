@@ -1,7 +1,8 @@
 """The public interface."""
 
 import os
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 import numpy as np
@@ -10,10 +11,12 @@ from PIL import Image
 from torch import nn
 
 from vitscope.architectures.build import build_network
-from vitscope.catalog.listing import DEFAULT_MODEL, find
+from vitscope.catalog.listing import DEFAULT_MODEL
+from vitscope.catalog.request import RANDOM, Request
 from vitscope.engines.devices import choose_device
 from vitscope.explain.analysis import Analysis
 from vitscope.explain.heatmap import Heatmap
+from vitscope.models.blueprint import resolve
 from vitscope.models.loading import load_model
 from vitscope.models.model import Model
 from vitscope.models.preprocessing import prepare
@@ -44,6 +47,11 @@ class Classifier:
     @property
     def random_weights(self) -> bool:
         return self._model.random_weights
+
+    @property
+    def notes(self) -> list[str]:
+        """How it was loaded, such as whether a checkpoint's averaged weights were taken."""
+        return list(self._model.notes)
 
     def predict(self, images: Iterable[Image.Image]) -> np.ndarray:
         """Probabilities, (B, classes)."""
@@ -78,19 +86,33 @@ class Classifier:
 
 
 def load(
-    model: str | os.PathLike[str] = DEFAULT_MODEL, weights: str | os.PathLike[str] | None = None, device: str = "auto"
+    model: str | os.PathLike[str] = DEFAULT_MODEL,
+    weights: str | os.PathLike[str] | None = None,
+    device: str = "auto",
+    *,
+    classes: str | os.PathLike[str] | Sequence[str] | None = None,
+    ema: bool | None = None,
 ) -> Classifier:
     """Load a model, downloading its weights the first time.
 
     Args:
+        model: A catalogue id, a timm name, a Hugging Face id, an imported model's name, a folder or a checkpoint.
         weights: A file, or `random`; by default the model's own.
         device: `auto`, `cpu`, `cuda[:N]` or `mps`.
+        classes: The names of the outputs, a file of them, or `imagenet`, `cifar10` or `cifar100`.
+        ema: Whether to take a checkpoint's averaged weights; by default, as the model's authors do.
     """
-    source = None if weights is None else os.fspath(weights)
+    names: str | tuple[str, ...] | None = None
+    if classes is not None:
+        names = os.fspath(classes) if isinstance(classes, str | os.PathLike) else tuple(map(str, classes))
+    request = Request(os.fspath(model), None if weights is None else os.fspath(weights), names, ema)
     with torch.inference_mode(False):  # weights made in that mode could never be explained
-        return Classifier(finish(load_model(find(os.fspath(model)), source, choose_device(device))))
+        loaded = finish(load_model(request, choose_device(device)))
+    if loaded.random_weights and weights is None:
+        warnings.warn(" ".join(loaded.notes), stacklevel=2)
+    return Classifier(loaded)
 
 
 def create_network(id: str, num_classes: int | None = None) -> nn.Module:
-    """A catalogue model's network with random weights: (B, 3, H, W) -> logits."""
-    return build_network(find(id).entry, num_classes)
+    """A model's network with random weights: (B, 3, H, W) -> logits."""
+    return build_network(finish(resolve(Request(id, RANDOM))).entry, num_classes)

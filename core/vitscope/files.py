@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,18 +12,20 @@ from vitscope.errors import VitscopeError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Give a temporary path, which takes the place of `path` if the block succeeds."""
+def replacing(path: Path, *, make_folder: bool = False) -> Iterator[Path]:
+    """Give a temporary path, for a file or a new folder, which takes the place of `path` if the block succeeds."""
     draft = path.parent / f".{uuid.uuid4().hex[:12]}.partial{path.suffix}"
     try:
+        if make_folder:
+            path.parent.mkdir(parents=True, exist_ok=True)
         yield draft
         draft.replace(path)
     except OSError as error:
-        cause = "its folder does not exist" if not path.parent.is_dir() else error.strerror or str(error)
+        cause = "its folder does not exist" if isinstance(error, FileNotFoundError) else error.strerror or str(error)
         raise VitscopeError(f"Cannot write {path}: {cause}.") from error
     finally:
         with suppress(OSError):
-            draft.unlink()
+            shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -30,3 +30,14 @@ def finish(work: Work[T], report: Callable[[Progress], None] | None = None) -> T
                 return end.value
             if report is not None:
                 report(progress)
+
+
+def as_part(work: Work[T], overall: Progress) -> Work[T]:
+    """Run `work` within a larger job, which reports `overall` at each of its steps."""
+    with closing(work):
+        while True:
+            try:
+                next(work)
+            except StopIteration as end:
+                return end.value
+            yield overall

@@ -66,6 +66,9 @@ def test_profile_models_and_doctor(cli):
     assert "17.56 GMACs" in cli("profile").out
     assert "35.13 GFLOPs" in cli("profile").out
     assert cli("models", "--json").json[0] == {
+        "category": "Baseline",
+        "trust": "authors",
+        "weights": "download",
         "id": "vit_base_patch16_224",
         "title": "ViT-B/16",
         "family": "ViT",

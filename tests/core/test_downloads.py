@@ -1,7 +1,9 @@
 import threading
+from dataclasses import replace
 
 import pytest
 
+from vitscope import VitscopeError
 from vitscope.catalog.entries import Preprocessing, Weights
 from vitscope.errors import DownloadError
 from vitscope.models.downloads import cached_file, download
@@ -11,14 +13,14 @@ WEIGHTS = Weights("test", Preprocessing(), "tests/big")
 CONTENT = bytes(range(256)) * 100_000
 
 
-@pytest.fixture
-def source(hub):
+@pytest.fixture(params=["hub", "address"])
+def source(hub, request):
     hub.publish("tests/big", "model.safetensors", CONTENT)
-    return WEIGHTS
+    return WEIGHTS if request.param == "hub" else replace(WEIGHTS, url=hub.url + next(iter(hub.files)))
 
 
 def leftovers(hub):
-    return [path for path in hub.cache.rglob("*") if path.is_file() and path.stat().st_size > 1000]
+    return [path for path in hub.cache.parent.rglob("*") if path.is_file() and path.stat().st_size > 1000]
 
 
 def test_a_download_reports_its_size_and_then_needs_no_network(source, request):
@@ -60,3 +62,21 @@ def test_offline_says_so(source, hub):
     hub.stop()
     with pytest.raises(DownloadError, match="cannot be reached"):
         finish(download(source))
+
+
+def test_a_download_that_is_no_file_of_weights_is_not_kept(tiny, hub):
+    (address,) = (address for address in hub.files if "/vit/" in address)
+    whole, hub.files[address] = hub.files[address], b"<html>Please log in</html>" * 100
+    with pytest.raises(VitscopeError, match="download has been removed"):
+        tiny()
+    assert not leftovers(hub)
+    hub.files[address] = whole
+    assert not tiny().random_weights
+
+
+def test_downloaded_weights_can_be_removed(tiny, hub, cli):
+    tiny()
+    assert "On this machine" in cli("models").out
+    assert cli("remove", "vit", "--json").json["freed"] > 100_000
+    assert not leftovers(hub)
+    assert "On this machine" not in cli("models").out

@@ -72,3 +72,17 @@ def no_network(monkeypatch):
         raise AssertionError("the network was used")
 
     monkeypatch.setattr(socket.socket, "connect", refuse)
+
+
+def smallest_of_each_family():
+    by_size = sorted(listing.entries(), key=lambda entry: -entry.macs)
+    return list({(entry.family, entry.architecture): entry for entry in by_size}.values())
+
+
+def catalogue_sweep(quick=None):
+    """Every entry with --slow; otherwise the smallest of each family."""
+    quick = {entry.id for entry in smallest_of_each_family()} if quick is None else quick
+    return [
+        pytest.param(entry, id=entry.id, marks=() if entry.id in quick else pytest.mark.slow)
+        for entry in listing.entries()
+    ]

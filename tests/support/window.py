@@ -50,7 +50,7 @@ class Driver:
 
 @pytest.fixture
 def open_window(qtbot):
-    from vitscope_app.window.model_slot import Request
+    from vitscope.catalog.request import Request
     from vitscope_app.window.shell import Shell
 
     shells = []

@@ -11,10 +11,18 @@ from collections.abc import Sequence
 from vitscope import __version__
 from vitscope.environment import prepare_environment
 from vitscope.errors import UsageError, VitscopeError
-from vitscope_app.cli import classify, doctor, explain, models, open_window, profile
+from vitscope_app.cli import classify, doctor, explain, import_model, models, open_window, profile, remove
 from vitscope_app.cli.console import warn
 
-COMMANDS = {"classify": classify, "explain": explain, "profile": profile, "models": models, "doctor": doctor}
+COMMANDS = {
+    "classify": classify,
+    "explain": explain,
+    "profile": profile,
+    "models": models,
+    "import": import_model,
+    "remove": remove,
+    "doctor": doctor,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -2,10 +2,12 @@
 
 import argparse
 
-from vitscope.catalog.listing import choices, entries
+from vitscope.catalog.listing import choices
 from vitscope_app.cli.console import print_json, print_table
 from vitscope_app.cli.options import add_json
-from vitscope_app.phrases import giga, millions
+from vitscope_app.phrases import giga, millions, weights_accuracy, weights_state
+
+_FIELDS = ("id", "title", "family", "params", "macs", "input_size", "category", "trust")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -14,18 +16,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     if options.json:
-        fields = ("id", "title", "family", "params", "macs", "input_size")
         print_json(
             [
-                {**{name: getattr(entry, name) for name in fields}, "has_weights": bool(entry.weights)}
-                for entry in entries()
+                {name: getattr(choice.entry, name) for name in _FIELDS}
+                | {"has_weights": choice.weights is not None, "weights": choice.availability}
+                for choice in choices()
+                if choice.is_default
             ]
         )
         return 0
-    rows = [["MODEL", "Title", "Input", "Parameters", "GMACs", "GFLOPs", "Top-1 (published)"]]
+
+    from vitscope.models.downloads import downloaded_models
+
+    downloaded = downloaded_models()
+    rows = [["MODEL", "Title", "Input", "Parameters", "GMACs", "GFLOPs", "Top-1 (published)", "Weights"]]
     for choice in choices():
-        entry, top1 = choice.entry, choice.weights and choice.weights.top1
+        entry = choice.entry
         sizes = [str(entry.input_size), millions(entry.params), giga(entry.macs), giga(2 * entry.macs)]
-        rows.append([choice.name, choice.title, *sizes, f"{top1:.1f}%" if top1 else ""])
-    print_table(rows, "<<>>>>>")
+        rows.append(
+            [
+                choice.name,
+                choice.title,
+                *sizes,
+                weights_accuracy(choice),
+                weights_state(choice, choice.name in downloaded),
+            ]
+        )
+    print_table(rows, "<<>>>>><")
     return 0

@@ -5,9 +5,8 @@ import os
 import sys
 from pathlib import Path
 
-from vitscope.catalog.listing import find
 from vitscope.errors import VitscopeError
-from vitscope_app.cli.options import add_device, add_model
+from vitscope_app.cli.options import add_device, add_model, request_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +16,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    find(options.model)
     # Without a display Qt aborts the process.
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
         raise VitscopeError("There is no display to open the window on. The commands in `vitscope --help` need none.")
@@ -25,4 +23,4 @@ def run(options: argparse.Namespace) -> int:
         from vitscope_app.window.launch import launch
     except ImportError as error:
         raise VitscopeError(f"The window cannot start, because a library is missing: {error}") from error
-    return launch(options.paths, options.model, options.weights, options.device)
+    return launch(options.paths, request_of(options), options.device)

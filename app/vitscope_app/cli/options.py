@@ -5,17 +5,29 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
-from vitscope.catalog.listing import DEFAULT_MODEL, find
+from vitscope.catalog.listing import DEFAULT_MODEL, lookup
+from vitscope.catalog.request import Request
 from vitscope_app.cli.console import warn, with_progress
-from vitscope_app.phrases import megabytes
+from vitscope_app.phrases import download_size
 
 if TYPE_CHECKING:
     from vitscope.models.model import Model
 
 
+MODEL_HELP = "a name from `vitscope models`, a timm name, a Hugging Face id, a folder or a checkpoint"
+
+
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-m", "--model", default=DEFAULT_MODEL, help="see `vitscope models` (default: %(default)s)")
+    parser.add_argument("-m", "--model", default=DEFAULT_MODEL, help=f"{MODEL_HELP} (default: %(default)s)")
+    add_weights(parser)
+
+
+def add_weights(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--weights", metavar="FILE", help="a file of weights, or `random`, in place of the model's own")
+    parser.add_argument("--classes", metavar="FILE", help="the outputs' names, or imagenet, cifar10 or cifar100")
+    parser.add_argument(
+        "--ema", action=argparse.BooleanOptionalAction, help="take a checkpoint's averaged weights, or its plain ones"
+    )
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
@@ -32,17 +44,19 @@ def positive_integer(text: str) -> int:
     return int(text)
 
 
-def load_chosen_model(options: argparse.Namespace) -> Model:
-    choice = find(options.model)  # a typing mistake should not wait for torch
+def request_of(options: argparse.Namespace) -> Request:
+    return Request(options.model, options.weights, options.classes, options.ema)
 
+
+def load_chosen_model(options: argparse.Namespace) -> Model:
     from vitscope.engines.devices import choose_device
     from vitscope.models.downloads import cached_file
     from vitscope.models.loading import load_model
 
-    device = choose_device(options.device)
-    if options.weights is None and choice.weights and not cached_file(choice.weights):
-        warn(f"Downloading {choice.title} ({megabytes(choice.download_size)}). This happens once.")
-    model = with_progress(load_model(choice, options.weights, device), choice.title)
-    if model.random_weights:
-        warn(f"{choice.entry.title} has random weights: its results mean nothing.")
+    device, choice = choose_device(options.device), lookup(options.model)
+    if options.weights is None and choice and choice.weights and not cached_file(choice.weights):
+        warn(f"Downloading {choice.title} ({download_size(choice)}). This happens once.")
+    model = with_progress(load_model(request_of(options), device), options.model)
+    for note in model.notes:
+        warn(note)
     return model

@@ -1,10 +1,11 @@
 """Count a model's parameters and multiply-accumulates."""
 
 import argparse
+from dataclasses import replace
 
-from vitscope.catalog.listing import find
-from vitscope_app.cli.console import print_json, print_table, say
-from vitscope_app.cli.options import add_device, add_json, add_model
+from vitscope.catalog.request import RANDOM
+from vitscope_app.cli.console import print_json, print_table, say, with_progress
+from vitscope_app.cli.options import add_device, add_json, add_model, request_of
 from vitscope_app.phrases import giga, millions
 
 
@@ -15,10 +16,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    entry = find(options.model).entry
-
     from vitscope.measure.cost import measure_cost
+    from vitscope.measure.stages import measure_stages
+    from vitscope.models.blueprint import resolve
 
+    # Counting needs no weights, but a file can change the head and the input size.
+    request = replace(request_of(options), weights=options.weights or RANDOM)
+    entry = with_progress(resolve(request), options.model).entry
     cost = measure_cost(entry)
     if options.json:
         print_json({"params": cost.params, "macs": cost.macs})
@@ -30,4 +34,17 @@ def run(options: argparse.Namespace) -> int:
         ["FLOPs", f"{cost.flops:,}", f"{giga(cost.flops)} GFLOPs"],
     ]
     print_table(rows, "<><")
+    if stages := measure_stages(entry):
+        rows = [
+            [
+                item.name,
+                item.tokens,
+                str(item.width),
+                f"{item.params / cost.params:.1%}",
+                f"{item.macs / cost.macs:.1%}",
+            ]
+            for item in stages
+        ]
+        say()
+        print_table([["", "Tokens", "Width", "Parameters", "MACs"], *rows], "<<>>>")
     return 0

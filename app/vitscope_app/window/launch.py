@@ -11,16 +11,16 @@ from PySide6.QtCore import QTimer
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication
 
-from vitscope_app.window.model_slot import Request
+from vitscope.catalog.request import Request
 from vitscope_app.window.shell import Shell
 from vitscope_resources import ROOT
 
 
-def launch(paths: Sequence[Path], model: str, weights: str | None, device: str) -> int:
+def launch(paths: Sequence[Path], request: Request, device: str) -> int:
     application = QApplication(["vitscope"])
     application.setApplicationName("ViTScope")
     application.setWindowIcon(QIcon(str(ROOT / "icons" / "vitscope.svg")))
-    shell = Shell(Request(model, weights), device)
+    shell = Shell(request, device)
     tune_process(shell)
     signal.signal(signal.SIGINT, lambda *_: application.closeAllWindows())
     shell.show()

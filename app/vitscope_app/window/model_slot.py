@@ -2,37 +2,32 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
 from vitscope.catalog.entries import Choice
-from vitscope.catalog.listing import find
+from vitscope.catalog.listing import lookup
+from vitscope.catalog.request import Request
+from vitscope.errors import VitscopeError
 from vitscope.explain.methods import Abilities
 from vitscope.progress import Progress
+from vitscope_app.phrases import cost_facts, weights_accuracy
 from vitscope_app.window.jobs import Job, JobRunner, Lane, Steps
 
 if TYPE_CHECKING:
+    from vitscope.measure.cost import Cost
     from vitscope.models.model import Model
-
-
-@dataclass(frozen=True)
-class Request:
-    """A MODEL and its `--weights`."""
-
-    name: str
-    weights: str | None = None
-
-    @property
-    def arguments(self) -> list[str]:
-        return ["-m", self.name, *([f"--weights={self.weights}"] if self.weights else [])]
 
 
 @dataclass(frozen=True)
 class Loaded:
     model: Model
     abilities: Abilities
+    cost: Cost
 
 
 class ModelSlot(QObject):
@@ -43,23 +38,34 @@ class ModelSlot(QObject):
     def __init__(self, runner: JobRunner, request: Request, device: str, parent: QObject) -> None:
         super().__init__(parent)
         self.request = request
+        self.choice = _listed(request.name)
         self.loaded: Loaded | None = None
         self.problem: str | None = None
         self._runner = runner
         self._device = device
 
     @property
-    def choice(self) -> Choice:
-        return find(self.request.name)
+    def title(self) -> str:
+        if self.loaded:
+            return self.loaded.model.title
+        return self.choice.title if self.choice else self.request.name
+
+    @property
+    def facts(self) -> str:
+        cost = self.loaded.cost if self.loaded else self.choice and self.choice.entry
+        accuracy = weights_accuracy(self.choice if self.request.weights is None else None)
+        return (cost_facts(cost.params, cost.macs) if cost else "") + f" · {accuracy} top-1 (published)" * bool(
+            accuracy
+        )
 
     @property
     def busy(self) -> bool:
         return self._runner.running(self) is not None
 
     def choose(self, request: Request) -> None:
-        if request != self.request:
+        if request != self.request or _listed(request.name) != self.choice:  # an import can be replaced
             self._runner.drop(self)
-            self.request, self.loaded = request, None
+            self.request, self.choice, self.loaded = request, _listed(request.name), None
         self.load()
 
     def load(self) -> None:
@@ -67,13 +73,13 @@ class ModelSlot(QObject):
         if self.loaded or self.busy:
             return
         self.problem = None
-        title = self.choice.title
+        title = self.title
 
         def retitle(progress: Progress) -> None:
             job.title = f"Downloading {title}" if progress.unit == "bytes" else f"Loading {title}"
 
         job = Job(
-            _load(self.choice, self.request.weights, self._device),
+            _load(self.request, self._device),
             Lane.NETWORK,
             f"Loading {title}",
             slot=self,
@@ -96,16 +102,31 @@ class ModelSlot(QObject):
         self.changed.emit()
 
 
-def _load(choice: Choice, weights: str | None, device: str) -> Steps[Loaded]:
-    from vitscope.models.downloads import download
+def _listed(name: str) -> Choice | None:
+    with suppress(VitscopeError):  # loading says what is wrong
+        return lookup(name)
+    return None
 
-    if choice.weights and weights is None:
-        yield from download(choice.weights)
-    yield Progress(0)
+
+def import_torch() -> Steps[None]:
+    """Always on one lane: two threads that import the same packages can each wait for the other."""
     yield Lane.DEVICE
+    import_module("vitscope.api")
+    import_module("vitscope.importing")
+
+
+def _load(request: Request, device_name: str) -> Steps[Loaded]:
+    yield from import_torch()
     from vitscope.engines.devices import choose_device
     from vitscope.explain.analysis import abilities_of
-    from vitscope.models.loading import load_model
+    from vitscope.measure.cost import cost_of
+    from vitscope.models.blueprint import resolve
+    from vitscope.models.loading import assemble
 
-    model = yield from load_model(choice, weights, choose_device(device))
-    return Loaded(model, abilities_of(model))
+    device = choose_device(device_name)
+    yield Lane.NETWORK
+    blueprint = yield from resolve(request)
+    yield Progress(0)
+    yield Lane.DEVICE
+    model = assemble(blueprint, device)
+    return Loaded(model, abilities_of(model), cost_of(model))

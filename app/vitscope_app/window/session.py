@@ -1,12 +1,12 @@
 """What the workspaces share: the jobs, the open images and the model."""
 
-from importlib import import_module
+from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
-from vitscope.catalog.listing import choices
+from vitscope.catalog.request import Request
 from vitscope_app.window.jobs import Job, JobRunner, Lane, Steps, one_step
-from vitscope_app.window.model_slot import ModelSlot, Request
+from vitscope_app.window.model_slot import ModelSlot, import_torch
 from vitscope_app.window.open_images import OpenImages
 from vitscope_app.window.settings import Settings
 
@@ -15,6 +15,9 @@ class Session(QObject):
     device_found = Signal(str, str)
     """Its description, and why it is not a GPU."""
     downloads_changed = Signal()
+    inspect_wanted = Signal()
+    import_wanted = Signal(str, str)
+    """A MODEL and a file of weights to start from; either may be empty."""
     problem = Signal(str)
     notice = Signal(str)
 
@@ -25,8 +28,12 @@ class Session(QObject):
         self.runner = JobRunner(self)
         self.images = OpenImages(self.runner, self)
         self.model = ModelSlot(self.runner, request, device, self)
-        self.downloaded: set[str] = set()
-        """The names of the models whose weights are on this machine."""
+        self.downloaded: dict[str, Path] = {}
+        """The file of each model whose weights are on this machine."""
+        self.latencies: dict[str, float] = {}
+        """Milliseconds per image on this machine, by entry."""
+        self.torch_is_loaded = False
+        self.device_found.connect(self._note_torch)
         self.runner.failed.connect(self.problem)
         self.images.problem.connect(self.problem)
         self.images.current_changed.connect(self._load_for_image)
@@ -42,13 +49,19 @@ class Session(QObject):
     @property
     def needs_download(self) -> bool:
         choice = self.model.choice
-        return bool(choice.weights) and self.model.request.weights is None and choice.name not in self.downloaded
+        if choice is None or choice.weights is None or self.model.request.weights:
+            return False
+        return choice.name not in self.downloaded
+
+    def inspect(self, request: Request) -> None:
+        self.model.choose(request)
+        self.inspect_wanted.emit()
 
     def close(self) -> None:
         self.runner.close()
         self.images.close()
 
-    def _begin(self, downloaded: set[str]) -> None:
+    def _begin(self, downloaded: dict[str, Path]) -> None:
         self._set_downloaded(downloaded)
         self.runner.start(
             Job(
@@ -63,25 +76,27 @@ class Session(QObject):
         if not self.needs_download and not self.model.problem:
             self.model.load()
 
+    def _note_torch(self) -> None:
+        self.torch_is_loaded = True
+
     def _load_for_image(self) -> None:
         if self.images.current and not self.model.problem:
             self.model.load()
 
-    def _set_downloaded(self, names: set[str]) -> None:
+    def _set_downloaded(self, names: dict[str, Path]) -> None:
         self.downloaded = names
         self.downloads_changed.emit()
 
 
-def _downloaded() -> set[str]:
-    from vitscope.models.downloads import cached_file
+def _downloaded() -> dict[str, Path]:
+    from vitscope.models.downloads import downloaded_models
 
-    return {choice.name for choice in choices() if choice.weights and cached_file(choice.weights)}
+    return downloaded_models()
 
 
 def _find_device(name: str) -> Steps[tuple[str, str]]:
-    yield Lane.DEVICE
+    yield from import_torch()
     from vitscope.engines.devices import choose_device, describe_device, why_no_gpu
 
-    import_module("vitscope.api")
     reason = why_no_gpu()
     return describe_device(choose_device(name)), f"No GPU is in use: {reason}" if reason else ""

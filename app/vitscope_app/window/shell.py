@@ -1,18 +1,29 @@
 """The main window: menus, the workspaces and the status bar."""
 
+from functools import partial
+from importlib import import_module
+
 from PySide6.QtCore import QSize, QTimer
 from PySide6.QtGui import QActionGroup, QCloseEvent, QDragEnterEvent, QDropEvent, QKeySequence, QPaintEvent
-from PySide6.QtWidgets import QApplication, QMainWindow, QMenu, QWidget
+from PySide6.QtWidgets import QApplication, QMainWindow, QMenu, QStackedWidget
 
+from vitscope.catalog.request import WEIGHTS_SUFFIXES, Request
 from vitscope.data.folders import IMAGE_SUFFIXES
 from vitscope_app.window.dialogs import ask_files, ask_folder
 from vitscope_app.window.inspect.workspace import InspectWorkspace
-from vitscope_app.window.model_slot import Request
+from vitscope_app.window.models.import_dialog import ImportDialog
 from vitscope_app.window.session import Session
 from vitscope_app.window.theme import THEMES, apply_theme
 from vitscope_app.window.widgets.banner import Banner
-from vitscope_app.window.widgets.parts import action, column
+from vitscope_app.window.widgets.parts import action, boxed, column, row
+from vitscope_app.window.widgets.rail import Rail
 from vitscope_app.window.widgets.status_bar import StatusBar
+from vitscope_app.window.widgets.workspace import Workspace
+
+_WORKSPACES = {
+    "Inspect": "What does this model see in this image?",
+    "Models": "Which architectures exist, how do they work, what do they cost?",
+}
 
 
 class Shell(QMainWindow):
@@ -29,12 +40,19 @@ class Shell(QMainWindow):
         self.banner = Banner()
         self.inspect = InspectWorkspace(self.session, self.open_images, self.open_folder)
         self.status = StatusBar(self.session.runner)
-        body = QWidget()
-        body.setLayout(column(self.banner, (self.inspect, 1), margin=10))
-        self.setCentralWidget(body)
+        self.rail = Rail(_WORKSPACES)
+        self._workspaces: dict[str, Workspace] = {"Inspect": self.inspect}
+        self._stack = QStackedWidget()
+        self._stack.addWidget(self.inspect)
+        self.setCentralWidget(boxed(row(self.rail, (column(self.banner, (self._stack, 1), margin=10), 1), spacing=0)))
         self.setStatusBar(self.status)
         self._add_menus()
+        self.show_workspace("Inspect")
 
+        self.rail.chosen.connect(self.show_workspace)
+        self.session.inspect_wanted.connect(lambda: self.show_workspace("Inspect"))
+        self.session.import_wanted.connect(self.import_model)
+        self.session.images.list_changed.connect(self._leave_catalogue)
         self.session.problem.connect(self.banner.show_problem)
         self.session.notice.connect(self.status.show_notice)
         self.session.device_found.connect(self.status.show_device)
@@ -43,6 +61,32 @@ class Shell(QMainWindow):
         self.setAcceptDrops(True)
         self._retitle()
         self.resize(QSize(1280, 800).boundedTo(self.screen().availableSize()))
+
+    def show_workspace(self, name: str) -> Workspace:
+        """Each is built when it is first shown, so that the window appears at once."""
+        if name not in self._workspaces:
+            module = import_module(f"vitscope_app.window.{name.lower()}.workspace")
+            self._workspaces[name] = getattr(module, f"{name}Workspace")(self.session)
+            self._stack.addWidget(self._workspaces[name])
+        for other in self._workspaces.values():
+            for item in (*other.saving, *other.copying):
+                self._file_menu.removeAction(item)
+                self._edit_menu.removeAction(item)
+        workspace = self._workspaces[name]
+        self._file_menu.insertActions(self._file_menu.actions()[-2], workspace.saving)
+        self._edit_menu.insertActions(self.paste, workspace.copying)
+        self._stack.setCurrentWidget(workspace)
+        self.rail.show_current(name)
+        return workspace
+
+    def import_model(self, model: str = "", weights: str = "") -> ImportDialog:
+        dialog = ImportDialog(self.session, model, weights, self)
+        dialog.open()
+        return dialog
+
+    def _leave_catalogue(self) -> None:
+        if self._stack.currentWidget() is self._workspaces.get("Models"):
+            self.show_workspace("Inspect")
 
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
@@ -59,19 +103,27 @@ class Shell(QMainWindow):
             event.acceptProposedAction()
 
     def dropEvent(self, event: QDropEvent) -> None:
-        self.session.images.open_mime(event.mimeData())
+        files = [url.toLocalFile() for url in event.mimeData().urls()]
+        if len(files) == 1 and files[0].lower().endswith(WEIGHTS_SUFFIXES):
+            self.import_model(weights=files[0])
+        else:
+            self.session.images.open_mime(event.mimeData())
         event.acceptProposedAction()
 
     def _add_menus(self) -> None:
-        images, exports = self.session.images, self.inspect.exports
-        file = self.menuBar().addMenu("&File")
+        images = self.session.images
+        file = self._file_menu = self.menuBar().addMenu("&File")
         file.addActions([self.open_images, self.open_folder, action(self, "&Close all images", images.clear)])
+        file.addAction(action(self, "Import a &model…", self.import_model, "Ctrl+I"))
         file.addSeparator()
-        file.addActions(exports.saving)
-        file.addSeparator()
+        file.addSeparator()  # the workspace's actions go between the two
         file.addAction(action(self, "&Quit", self.close, "Ctrl+Q"))
-        self.menuBar().addMenu("&Edit").addActions([*exports.copying, self.paste])
+        self._edit_menu = self.menuBar().addMenu("&Edit")
+        self._edit_menu.addAction(self.paste)
         view = self.menuBar().addMenu("&View")
+        for number, name in enumerate(_WORKSPACES, 1):
+            view.addAction(action(self, name, partial(self.show_workspace, name), f"Ctrl+{number}"))
+        view.addSeparator()
         view.addAction(action(self, "&Next image", lambda: images.select(images.index + 1), "PgDown"))
         view.addAction(action(self, "&Previous image", lambda: images.select(images.index - 1), "PgUp"))
         view.addSeparator()

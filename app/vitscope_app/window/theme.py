@@ -58,6 +58,7 @@ _STYLE = """
 QLabel[role="muted"] {{ color: {muted}; }}
 QLabel[role="alert"] {{ color: {alert}; }}
 QLabel[role="heading"] {{ font-weight: 600; }}
+QLabel[role="title"] {{ font-size: 14pt; font-weight: 600; }}
 QLabel[role="display"] {{ font-size: 18pt; font-weight: 600; }}
 QPushButton {{ background: {panel}; border: 1px solid {line}; border-radius: 5px; padding: 5px 12px; }}
 QPushButton:hover, QPushButton:focus {{ border-color: {accent}; }}
@@ -79,6 +80,24 @@ QToolTip {{ background: {panel}; color: {text}; border: 1px solid {line}; paddin
 QStatusBar {{ border-top: 1px solid {line}; }}
 QStatusBar::item {{ border: none; }}
 #rail {{ background: {panel}; border-right: 1px solid {line}; }}
+#rail QToolButton:checked {{ font-weight: 600; }}
+QTabWidget::pane {{ border: none; border-top: 1px solid {line}; }}
+QTabBar::tab {{ border: none; border-bottom: 2px solid transparent; padding: 6px 12px; color: {muted}; }}
+QTabBar::tab:selected {{ border-color: {accent}; color: {text}; }}
+QTabBar::tab:hover, QTabBar::tab:focus {{ background: {tint}; }}
+QHeaderView::section {{ background: {window}; border: none; border-bottom: 1px solid {line}; padding: 4px 6px; }}
+QTableView::item {{ padding: 0 5px; }}
+QTableView::item:selected {{ background: {tint}; color: {text}; }}
+QScrollBar {{ background: transparent; }}
+QScrollBar:vertical {{ width: 12px; }}
+QScrollBar:horizontal {{ height: 12px; }}
+QScrollBar::handle {{ background: {line}; border-radius: 4px; margin: 2px; }}
+QScrollBar::handle:vertical {{ min-height: 28px; }}
+QScrollBar::handle:horizontal {{ min-width: 28px; }}
+QScrollBar::handle:hover {{ background: {muted}; }}
+QScrollBar::add-line, QScrollBar::sub-line {{ width: 0; height: 0; }}
+QScrollBar::add-page, QScrollBar::sub-page {{ background: none; }}
+QTableView {{ selection-background-color: {tint}; selection-color: {text}; }}
 #banner {{ background: {tint}; border-radius: 5px; }}
 #banner[alert="true"] {{ background: {alert_tint}; }}
 #dropzone {{ border: 2px dashed {line}; border-radius: 12px; }}

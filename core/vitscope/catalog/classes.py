@@ -20,6 +20,9 @@ class Label:
         return {_fold(text) for text in (self.name, self.wordnet_id, *self.synonyms) if text}
 
 
+KNOWN_LISTS = {"imagenet": "ImageNet", "cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}
+
+
 @cache
 def known_labels(name: str) -> tuple[Label, ...]:
     if name == "none":
@@ -34,6 +37,17 @@ def known_labels(name: str) -> tuple[Label, ...]:
 def numbered_labels(count: int) -> tuple[Label, ...]:
     """For outputs whose meaning is not known."""
     return tuple(Label(f"class {index}") for index in range(count))
+
+
+def named_labels(names: Sequence[str]) -> tuple[Label, ...]:
+    """ImageNet's WordNet ids become its names, and so does its whole list in any usual spelling."""
+    imagenet = known_labels("imagenet")
+    if len(names) == len(imagenet) and all(
+        _fold(name.split(",")[0]) in label.spellings for name, label in zip(names, imagenet, strict=True)
+    ):
+        return imagenet
+    by_id = {label.wordnet_id: label for label in imagenet}
+    return tuple(by_id.get(name.split(" ")[0]) or Label(name) for name in names)
 
 
 def search_labels(labels: Sequence[Label], text: str) -> list[int]:

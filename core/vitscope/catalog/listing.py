@@ -2,15 +2,29 @@
 
 import difflib
 import tomllib
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from vitscope.catalog.entries import Choice, Entry, Preprocessing, Weights
-from vitscope.errors import UsageError
+from vitscope.catalog.stored import imported_folders, read_stored
+from vitscope.errors import UsageError, WeightsError
 from vitscope_resources import ROOT
 
 DEFAULT_MODEL = "vit_base_patch16_224"
+CATEGORIES = (
+    "Baseline",
+    "Data efficiency",
+    "With CNN concepts",
+    "Lightweight",
+    "Deeper",
+    "Nested and cross-attention",
+    "MetaFormers",
+    "Other",
+    "CNN baselines",
+)
 
 
 @cache
@@ -20,27 +34,54 @@ def entries() -> tuple[Entry, ...]:
         family = tomllib.loads(path.read_text(encoding="utf-8"))
         preprocessing = _overlay(Preprocessing(), family.pop("preprocessing", {}))
         found += [_entry({**family, **model}, preprocessing) for model in family.pop("models")]
-    return tuple(sorted(found, key=lambda entry: entry.category != "Baseline"))
+    return tuple(sorted(found, key=lambda entry: CATEGORIES.index(entry.category)))
+
+
+def imported() -> list[Choice]:
+    """The user's own models. One that is damaged is left out here, and says so when it is named."""
+    found = []
+    for folder in imported_folders():
+        with suppress(WeightsError):
+            found.append(read_stored(folder).choice)
+    return found
 
 
 def choices() -> list[Choice]:
-    """Every entry, once for each of its sets of weights."""
-    return [Choice(entry, weights) for entry in entries() for weights in entry.weights or (None,)]
+    """The user's models, then every entry once for each of its sets of weights."""
+    return imported() + _catalogue_choices()
+
+
+def lookup(name: str) -> Choice | None:
+    """An imported model, an `id` or an `id.tag`, in any letter case.
+
+    Imports come first, so that an id which a later release adds cannot hide one.
+    """
+    wanted = name.strip().casefold()
+    for folder in imported_folders():
+        if folder.name.casefold() == wanted:
+            return read_stored(folder).choice
+    for choice in _catalogue_choices():
+        if wanted in (choice.name, choice.weights and f"{choice.entry.id}.{choice.weights.tag}"):
+            return choice
+    return None
 
 
 def find(name: str) -> Choice:
-    """Look up `id` or `id.tag`, in any letter case."""
-    known: dict[str, Choice] = {}
-    for choice in choices():
-        known[choice.name] = choice
-        if choice.weights:
-            known[f"{choice.entry.id}.{choice.weights.tag}"] = choice
-    wanted = name.strip().lower()
-    if wanted in known:
-        return known[wanted]
-    close = difflib.get_close_matches(wanted, known, n=1)
-    hint = f"Did you mean {close[0]}?" if close else "`vitscope models` lists them."
-    raise UsageError(f"There is no model called {name!r}. {hint}")
+    if choice := lookup(name):
+        return choice
+    raise unknown_model(name)
+
+
+def unknown_model(name: str, others: Iterable[str] = ()) -> UsageError:
+    known = {other: other for other in others}
+    known |= {text.casefold(): choice.name for choice in choices() for text in (choice.name, choice.title)}
+    close = difflib.get_close_matches(name.strip().casefold(), known, n=1)
+    hint = f"Did you mean {known[close[0]]}?" if close else "`vitscope models` lists them."
+    return UsageError(f"There is no model, file or folder called {name!r}. {hint}")
+
+
+def _catalogue_choices() -> list[Choice]:
+    return [Choice(entry, weights) for entry in entries() for weights in entry.weights or (None,)]
 
 
 def _entry(row: dict[str, Any], inherited: Preprocessing) -> Entry:

@@ -1,37 +1,84 @@
-"""Fetching weights into Hugging Face's cache. What is cached is used without touching the network."""
+"""Fetching weights, most of them into Hugging Face's cache. What is cached is used without touching the network."""
 
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
-from huggingface_hub.errors import HfHubHTTPError
+from huggingface_hub.errors import HfHubHTTPError, RemoteEntryNotFoundError
 from tqdm import tqdm
 
 from vitscope.catalog.entries import Weights
-from vitscope.errors import DownloadError
+from vitscope.catalog.listing import choices
+from vitscope.errors import DownloadError, VitscopeError
+from vitscope.models.url_downloads import download_url, url_cache_path
 from vitscope.progress import Progress, Work
 
 
 def cached_file(weights: Weights) -> Path | None:
     """The weights' file, if it and everything that it needs is on this machine."""
-    found = [_cached(weights.repository, name) for name in _files(weights)]
-    return found[-1] if all(found) else None
+    if weights.folder:
+        return weights.folder / weights.file
+    if weights.url:
+        return path if (path := url_cache_path(weights.url)).is_file() else None
+    found = [try_to_load_from_cache(weights.repository, name) for name in _files(weights)]
+    return Path(str(found[-1])) if all(isinstance(path, str) for path in found) else None
+
+
+def downloaded_models() -> dict[str, Path]:
+    """The file of each listed model whose weights are on this machine."""
+    return {choice.name: path for choice in choices() if choice.weights and (path := cached_file(choice.weights))}
 
 
 def download(weights: Weights) -> Work[Path]:
+    if path := cached_file(weights):
+        return path
+    if weights.url:
+        return (yield from download_url(weights.url))
     for name in _files(weights):
-        path = _cached(weights.repository, name) or (yield from _fetch(weights.repository, name))
+        path = yield from hub_file(weights.repository, name)
+    assert path is not None
     return path
+
+
+def hub_file(repository: str, *names: str) -> Work[Path]:
+    """The first of these files that the repository has."""
+    known = [try_to_load_from_cache(repository, name) for name in names]
+    if cached := next((path for path in known if isinstance(path, str)), None):
+        return Path(cached)
+    for name in names[:-1]:
+        with suppress(MissingFileError):
+            return (yield from _fetch(repository, name))
+    return (yield from _fetch(repository, names[-1]))
+
+
+def optional_hub_file(repository: str, name: str) -> Work[Path | None]:
+    if not isinstance(try_to_load_from_cache(repository, name), str | None):  # the cache remembers a 404
+        return None
+    with suppress(MissingFileError):
+        return (yield from hub_file(repository, name))
+    return None
+
+
+def forget(path: Path) -> int:
+    """Delete a downloaded file, and return the bytes that this freed."""
+    try:
+        content = path.resolve()  # in Hugging Face's cache, a file is a link to its content
+        size = content.stat().st_size
+        content.unlink()
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise VitscopeError(f"Cannot remove {path}: {error.strerror}.") from error
+    return size
 
 
 def _files(weights: Weights) -> list[str]:
     return ["config.json", weights.file] if weights.layout == "transformers" else [weights.file]
 
 
-def _cached(repository: str, name: str) -> Path | None:
-    found = try_to_load_from_cache(repository, name)
-    return Path(found) if isinstance(found, str) else None
+class MissingFileError(DownloadError):
+    pass
 
 
 class _Cancelled(Exception):
@@ -61,7 +108,8 @@ def _fetch(repository: str, name: str) -> Work[Path]:
     def transfer() -> None:
         try:
             # Offline this fails at once, where the download itself would retry for 23 seconds.
-            get_hf_file_metadata(hf_hub_url(repository, name), timeout=constants.HF_HUB_ETAG_TIMEOUT)
+            with suppress(HfHubHTTPError):
+                get_hf_file_metadata(hf_hub_url(repository, name), timeout=constants.HF_HUB_ETAG_TIMEOUT)
             outcome.append(Path(hf_hub_download(repository, name, tqdm_class=Reporter)))
         except Exception as error:
             outcome.append(error)
@@ -76,7 +124,8 @@ def _fetch(repository: str, name: str) -> Work[Path]:
         cancelled.set()
         thread.join(2)  # time to delete the partial file; a stalled connection must not hold up a cancel
     if isinstance(outcome[0], Exception):
-        raise DownloadError(f"Cannot download {name} of {repository}: {_cause(outcome[0])}") from outcome[0]
+        kind = MissingFileError if isinstance(outcome[0], RemoteEntryNotFoundError) else DownloadError
+        raise kind(f"Cannot download {name} of {repository}: {_cause(outcome[0])}") from outcome[0]
     return outcome[0]
 
 

@@ -1,69 +1,44 @@
 """Putting a network, its weights, its preprocessing and its class names together."""
 
-import json
-from contextlib import suppress
-from pathlib import Path
+from contextlib import nullcontext
 
 import torch
-from timm.layers import resample_abs_pos_embed
-from timm.models import VisionTransformer
 from torch import nn
 
-from vitscope.architectures.build import build_network
-from vitscope.catalog.classes import known_labels, numbered_labels
-from vitscope.catalog.entries import Choice
+from vitscope.architectures.build import Uninitialised, build_network
+from vitscope.catalog.request import Request
 from vitscope.errors import WeightsError
-from vitscope.models.checkpoints import State, read_state
-from vitscope.models.downloads import download
+from vitscope.models.blueprint import Blueprint, resolve, weight_bytes
+from vitscope.models.checkpoints import State
 from vitscope.models.memory import require_memory
 from vitscope.models.model import Model
-from vitscope.models.transformers_layout import is_transformers_layout, to_timm_layout
 from vitscope.progress import Work
 
-RANDOM = "random"
+
+def load_model(request: Request, device: torch.device) -> Work[Model]:
+    return assemble((yield from resolve(request)), device)
 
 
-def load_model(choice: Choice, weights: str | None, device: torch.device) -> Work[Model]:
-    """`weights` is a file, "random", or None for the choice's own, which are downloaded if need be."""
-    entry, title = choice.entry, choice.title
-    require_memory(title, entry.params, device)
-    own = choice.weights if weights is None else None
-    file = (yield from download(own)) if own else None if weights in (None, RANDOM) else Path(str(weights))
-    with torch.random.fork_rng(devices=[]):  # random weights are the same each time, and the caller's seed is kept
+def assemble(blueprint: Blueprint, device: torch.device) -> Model:
+    entry, state = blueprint.entry, blueprint.state
+    size = weight_bytes(entry)
+    require_memory(blueprint.title, size)
+    require_memory(blueprint.title, size, device)
+    # Random weights are the same each time, and the caller's seed is kept.
+    with torch.random.fork_rng(devices=[]), nullcontext() if state is None else Uninitialised():
         torch.default_generator.manual_seed(0)
         network = build_network(entry)
-    labels = known_labels(own.classes) if own else numbered_labels(entry.num_classes)
-    if file is None:
-        title = f"{entry.title} (random weights)"
-    else:
-        _fill(network, read_state(file), f"{file} does not fit {entry.title}")
-        title = title if own else f"{entry.title} ({file.name})"
-        if own and own.layout == "transformers":
-            _set_norm_eps(network, json.loads(file.with_name("config.json").read_bytes())["layer_norm_eps"])
-    return Model(choice.name, title, network.eval().to(device), choice.preprocessing, labels, file is None)
+    if state is not None:
+        _fill(network, state, blueprint.title)
+    network = network.eval().to(device)
+    return Model(blueprint.name, blueprint.title, network, entry, blueprint.labels, state is None, blueprint.notes)
 
 
-def _fill(network: nn.Module, state: State, mismatch: str) -> None:
-    if is_transformers_layout(state):
-        state = to_timm_layout(state)
-    if isinstance(network, VisionTransformer) and "pos_embed" in state:
-        prefix = 0 if network.no_embed_class else network.num_prefix_tokens
-        with suppress(RuntimeError, IndexError, ValueError):  # not a square grid: the shape check below says so
-            state["pos_embed"] = resample_abs_pos_embed(
-                state["pos_embed"], list(network.patch_embed.grid_size), num_prefix_tokens=prefix
-            )
-    wanted = network.state_dict()
-    problems = {
-        "are missing": [key for key in wanted if key not in state and not key.endswith("num_batches_tracked")],
-        "are not in the model": [key for key in state if key not in wanted],
-        "have another shape": [key for key in wanted if key in state and state[key].shape != wanted[key].shape],
-    }
-    if found := [f"{len(keys)} tensors {what} (such as {keys[0]})" for what, keys in problems.items() if keys]:
-        raise WeightsError(f"{mismatch}: {'; '.join(found)}.")
-    network.load_state_dict(state, strict=False)
-
-
-def _set_norm_eps(network: nn.Module, eps: float) -> None:
-    for module in network.modules():
-        if isinstance(module, nn.LayerNorm):
-            module.eps = eps
+def _fill(network: nn.Module, state: State, title: str) -> None:
+    try:
+        network.load_state_dict(state, strict=False)  # `fit` has checked the keys, and knows which may be absent
+    except RuntimeError as error:
+        raise WeightsError(f"{title}: the tensors are not plain arrays of numbers.") from error
+    for key, tensor in network.state_dict().items():
+        if not tensor.sum().isfinite():
+            raise WeightsError(f"{title}: {key} is not finite. The training diverged, or the file is damaged.")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from vitscope.catalog.classes import Label
-from vitscope.catalog.entries import Preprocessing
+from vitscope.catalog.entries import Entry, Preprocessing
 from vitscope.errors import UsageError
 from vitscope.models.preprocessing import Prepared
 
@@ -19,10 +19,17 @@ class Model:
     title: str
     """For every place that shows a result. It says so if the weights are random."""
     network: nn.Module
-    preprocessing: Preprocessing
+    entry: Entry
+    """What builds this very network. Its stored size and cost may be those of the catalogue's."""
     labels: tuple[Label, ...]
     """Empty for a model that gives features only."""
     random_weights: bool = False
+    notes: tuple[str, ...] = ()
+    """What the user should know of how it was loaded."""
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return self.entry.preprocessing
 
     @property
     def device(self) -> torch.device:

@@ -1,6 +1,5 @@
 """From an image to a network's input, keeping track of which part of the image that is."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -71,8 +70,8 @@ def prepare(image: Image.Image, recipe: Preprocessing) -> Prepared:
         raise UsageError("The image has no pixels.")
     if image.mode != "RGB":
         image = to_srgb(image.copy())
-    side = math.floor(recipe.size / recipe.crop_fraction)
-    resized = [side if recipe.fit == "squash" else int(side * length / min(image.size)) for length in image.size]
+    side, reference = recipe.resized, (max if recipe.fit == "pad" else min)(image.size)
+    resized = [side if recipe.fit == "squash" else max(1, int(side * length / reference)) for length in image.size]
     x_scale, y_scale = (length / new for length, new in zip(image.size, resized, strict=True))
     left, top = (
         round((new - recipe.size) / 2) if new >= recipe.size else -((recipe.size - new) // 2) for new in resized
@@ -81,7 +80,9 @@ def prepare(image: Image.Image, recipe: Preprocessing) -> Prepared:
 
     inside = (max(box.left, 0), max(box.top, 0), min(box.right, image.width), min(box.bottom, image.height))
     shown = (min(resized[0], recipe.size), min(resized[1], recipe.size))
-    seen = Image.new("RGB", (recipe.size, recipe.size))
+    # timm pads a whole image with the mean colour, and torchvision's crop pads with black.
+    fill = tuple(round(255 * value) for value in (recipe.mean * 3)[:3]) if recipe.fit == "pad" else (0, 0, 0)
+    seen = Image.new("RGB", (recipe.size, recipe.size), fill)
     seen.paste(
         image.resize(shown, Image.Resampling[recipe.interpolation.upper()], inside), (max(-left, 0), max(-top, 0))
     )

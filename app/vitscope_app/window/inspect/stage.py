@@ -65,7 +65,7 @@ class Stage(QWidget):
         if inspection.photo is None:
             return "Reading the image…"
         if slot.loaded is None:
-            return f"Waiting for {slot.choice.title}…" if slot.busy else "No model is loaded"
+            return f"Waiting for {slot.title}…" if slot.busy else "No model is loaded"
         return "Working out the heatmap…" if inspection.findings else "Predicting…"
 
     def _gesture(self) -> str:

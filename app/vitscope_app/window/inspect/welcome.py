@@ -4,7 +4,7 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction, QIcon, QImageReader, QPixmap
 from PySide6.QtWidgets import QFrame, QToolButton
 
-from vitscope_app.phrases import megabytes
+from vitscope_app.phrases import download_size
 from vitscope_app.window.session import Session
 from vitscope_app.window.widgets.parts import button, column, label, row
 from vitscope_resources import ROOT
@@ -54,9 +54,7 @@ class Welcome(QFrame):
         return sample
 
     def _mention_download(self) -> None:
-        slot = self._session.model
-        note = (
-            f"With your first photo, {slot.choice.title} is downloaded once ({megabytes(slot.choice.download_size)})."
-        )
-        waiting = self._session.needs_download and not slot.busy
-        self.download_note.setText(f"{note if waiting else ''} Your photos never leave this machine.".strip())
+        slot, note = self._session.model, "Your photos never leave this machine."
+        if slot.choice and self._session.needs_download and not slot.busy:
+            note = f"With your first photo, {slot.title} is downloaded once ({download_size(slot.choice)}). {note}"
+        self.download_note.setText(note)

@@ -1,9 +1,8 @@
 """Inspect, put together."""
 
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QMenu, QStackedWidget, QWidget
+from PySide6.QtWidgets import QStackedWidget
 
-from vitscope_app.phrases import model_facts
 from vitscope_app.window.inspect.exports import Exports
 from vitscope_app.window.inspect.inspection import Inspection
 from vitscope_app.window.inspect.side_panel import SidePanel
@@ -13,10 +12,11 @@ from vitscope_app.window.session import Session
 from vitscope_app.window.widgets.banner import Banner
 from vitscope_app.window.widgets.filmstrip import Filmstrip
 from vitscope_app.window.widgets.model_picker import ModelPicker
-from vitscope_app.window.widgets.parts import Line, boxed, button, column, label, row
+from vitscope_app.window.widgets.parts import Line, boxed, column, label, menu_button, row
+from vitscope_app.window.widgets.workspace import Workspace
 
 
-class InspectWorkspace(QWidget):
+class InspectWorkspace(Workspace):
     def __init__(self, session: Session, open_images: QAction, open_folder: QAction) -> None:
         super().__init__()
         self._session = session
@@ -29,6 +29,7 @@ class InspectWorkspace(QWidget):
         self.panel = SidePanel(self.inspection, session.model)
         self.filmstrip = Filmstrip(session)
         self.exports = Exports(session, self.inspection, self.stage)
+        self.saving, self.copying = self.exports.saving, self.exports.copying
         self.pages = QStackedWidget()
         self.pages.addWidget(self.welcome)
         self.pages.addWidget(boxed(row((column((self.stage, 1), self.filmstrip), 1), self.panel, spacing=14)))
@@ -37,20 +38,13 @@ class InspectWorkspace(QWidget):
             label("Model", "heading"),
             self.picker,
             (self.facts, 1),
-            self._menu_button("Open", [open_images, open_folder]),
-            self._menu_button("Export", self.exports.saving + self.exports.copying),
+            menu_button("Open", [open_images, open_folder]),
+            menu_button("Export", self.saving + self.copying),
         )
         self.setLayout(column(header, self.banner, (self.pages, 1), spacing=10))
         session.images.list_changed.connect(self._show_page)
         session.model.changed.connect(self._show_model)
         self._show_model()
-
-    def _menu_button(self, title: str, actions: list[QAction]) -> QWidget:
-        menu = QMenu(self, toolTipsVisible=True)
-        menu.addActions(actions)
-        widget = button(title, role="menu")
-        widget.setMenu(menu)
-        return widget
 
     def _show_page(self) -> None:
         self.pages.setCurrentIndex(int(bool(self._session.images.paths)))
@@ -59,10 +53,13 @@ class InspectWorkspace(QWidget):
 
     def _show_model(self) -> None:
         slot = self._session.model
-        self.facts.setText(model_facts(slot.choice, own_weights=slot.request.weights is None))
+        self.facts.setText(slot.facts)
         if slot.problem:
             self.banner.show_message(slot.problem, alert=True, remedy=("Try again", slot.load))
         elif slot.loaded and slot.loaded.model.random_weights:
-            self.banner.show_message("This model has random weights: its predictions and heatmaps mean nothing.")
+            remedy = "Open weights file…", lambda: self._session.import_wanted.emit(slot.request.name, "")
+            self.banner.show_message(" ".join(slot.loaded.model.notes), remedy=remedy)
+        elif slot.loaded and slot.loaded.model.notes:
+            self.banner.show_message(" ".join(slot.loaded.model.notes))
         else:
             self.banner.hide()

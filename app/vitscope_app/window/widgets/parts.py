@@ -1,16 +1,18 @@
 """Small building blocks. Text given to them is never read as HTML."""
 
 import html
-from collections.abc import Callable
-from typing import TypeAlias, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction, QKeySequence, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
+    QComboBox,
     QHBoxLayout,
     QLabel,
     QLayout,
+    QMenu,
     QPushButton,
     QSlider,
     QToolButton,
@@ -91,6 +93,23 @@ def button(text: str, on_click: Callable[[], object] | None = None, role: str = 
     widget.setProperty("role", role)
     if on_click:
         widget.clicked.connect(lambda: on_click())
+    return widget
+
+
+def menu_button(text: str, actions: Sequence[QAction]) -> QPushButton:
+    widget = button(text, role="menu")
+    menu = QMenu(widget, toolTipsVisible=True)
+    menu.addActions(actions)
+    widget.setMenu(menu)
+    return widget
+
+
+def combo(name: str, items: Mapping[Any, str]) -> QComboBox:
+    """`items` gives the text for each value of `currentData`."""
+    widget = QComboBox()
+    widget.setAccessibleName(name)
+    for value, text in items.items():
+        widget.addItem(text, value)
     return widget
 
 

@@ -1,0 +1,1 @@
+"""Models: which architectures exist, how do they work, what do they cost?"""

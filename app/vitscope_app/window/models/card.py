@@ -1,0 +1,156 @@
+"""Everything about one model."""
+
+from __future__ import annotations
+
+import html
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFrame, QLabel, QMessageBox, QScrollArea
+
+from vitscope.catalog.entries import TRUST, Choice, Entry
+from vitscope.catalog.request import Request
+from vitscope.catalog.survey import DATASETS, published_accuracy
+from vitscope_app.phrases import download_size, giga, megabytes, millions
+from vitscope_app.window.jobs import Job, Lane, Steps
+from vitscope_app.window.model_slot import import_torch
+from vitscope_app.window.models.stage_diagram import StageDiagram
+from vitscope_app.window.session import Session
+from vitscope_app.window.widgets.parts import boxed, button, column, label, row, tip
+
+if TYPE_CHECKING:
+    from vitscope.measure.stages import Stage
+
+
+class Card(QScrollArea):
+    def __init__(self, session: Session) -> None:
+        super().__init__(widgetResizable=True)
+        self._session = session
+        self.choice: Choice | None = None
+        self.title = label("", "title", wrap=True)
+        self.name = label("", "muted", wrap=True)
+        self.name.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.idea, self.trust, self.figures, self.weights = (label(wrap=True) for _ in range(4))
+        self.paper = QLabel(textFormat=Qt.TextFormat.RichText, wordWrap=True, openExternalLinks=True)
+        self.diagram = StageDiagram()
+        self.diagram_note = label("", "muted", wrap=True)
+        self.open = button("Open in Inspect", self._open, "primary")
+        self.load_file = button("Open weights file…", self._load_file)
+        self.remove = button("Remove…", self._remove)
+        layout = column(
+            column(self.title, self.name, spacing=0),
+            self.idea,
+            self.paper,
+            row(self.open, self.load_file, None),
+            column(row(label("Weights", "heading"), None, self.remove), self.weights, spacing=2),
+            column(label("Figures", "heading"), self.figures, spacing=2),
+            column(label("Stages", "heading"), self.diagram_note, self.diagram, spacing=2),
+            column(label("How far to trust it", "heading"), self.trust, spacing=2),
+            None,
+            spacing=10,
+        )
+        layout.setContentsMargins(4, 0, 8, 0)
+        self.setWidget(boxed(layout))
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setFixedWidth(max(390, 22 * self.fontMetrics().height()))
+        session.downloads_changed.connect(self._show_weights)
+        session.device_found.connect(self._work_out_stages)
+
+    def show_choice(self, choice: Choice) -> None:
+        self.choice, entry = choice, choice.entry
+        self.title.setText(choice.title)
+        self.name.setText(f"{choice.name} · {entry.category}")
+        self.idea.setText(entry.idea)
+        self.idea.setVisible(bool(entry.idea))
+        links = [(entry.paper_url, entry.paper), (entry.weights_page, "The authors' page, which links to the weights")]
+        self.paper.setText(
+            "<br>".join(f'<a href="{html.escape(url)}">{html.escape(text)}</a>' for url, text in links if url)
+        )
+        self.paper.setVisible(bool(self.paper.text()))
+        self.trust.setText(f"{TRUST[entry.trust]}. {entry.remark}")
+        self.figures.setText(_figures(choice))
+        self._show_weights()
+        self._work_out_stages()
+
+    def _show_weights(self) -> None:
+        if (choice := self.choice) is None:
+            return
+        path = self._session.downloaded.get(choice.name)
+        here = path is not None and path.is_file()
+        texts = {
+            "imported": "Its file of weights is missing.",
+            "download": f"Downloaded when you open it ({download_size(choice)}).",
+            "by hand": "Fetch the file from the authors, and open it here. Until then the weights are random.",
+            "none": "None have been released, so it opens with random weights.",
+        }
+        text = f"On this machine ({megabytes(path.stat().st_size)})." if path and here else texts[choice.availability]
+        self.weights.setText(text)
+        self.weights.setToolTip(tip(f"{path or ''}\nInput: {choice.preprocessing}".strip()))
+        self.remove.setVisible(path is not None)
+
+    def _work_out_stages(self) -> None:
+        self.diagram.show_stages(())
+        self.diagram_note.setText("Running the network to find them…")
+        self.diagram_note.show()
+        if self.choice and self._session.torch_is_loaded:
+            job = Job(_stages(self.choice.entry), Lane.DEVICE, slot=self, interactive=True, on_done=self._show_stages)
+            job.on_error = self.diagram_note.setText
+            self._session.runner.start(job)
+
+    def _show_stages(self, stages: list[Stage]) -> None:
+        self.diagram.show_stages(stages)
+        self.diagram_note.setText("" if stages else "This network's stages cannot be told apart.")
+        self.diagram_note.setVisible(not stages)
+
+    def _open(self) -> None:
+        if self.choice:
+            self._session.inspect(Request(self.choice.name))
+
+    def _load_file(self) -> None:
+        if self.choice:
+            self._session.import_wanted.emit(self.choice.name, "")
+
+    def _remove(self) -> None:
+        if (choice := self.choice) is None:
+            return
+        if choice.availability == "imported":
+            text = f"Delete the imported model {choice.title}? The file that it came from is not touched."
+        else:
+            text = f"Delete the weights of {choice.title}? Other programs may share them. They can be downloaded again."
+        buttons = QMessageBox.StandardButton.Yes | QMessageBox.StandardButton.Cancel
+        question = QMessageBox(QMessageBox.Icon.Question, "Remove", text, buttons, self)
+        question.setTextFormat(Qt.TextFormat.PlainText)
+        if question.exec() == QMessageBox.StandardButton.Yes:
+            self._session.runner.start(Job(_remove(choice.name), Lane.FILES, on_done=self._removed))
+
+    def _removed(self, freed: int) -> None:
+        self._session.notice.emit(f"Freed {megabytes(freed)}")
+        self._session.check_downloads()
+
+
+def _figures(choice: Choice) -> str:
+    entry = choice.entry
+    cost = f"{millions(entry.params)} parameters, {giga(entry.macs)} GMACs ({giga(2 * entry.macs)} GFLOPs)"
+    lines = [f"Measured at {entry.input_size} px: {cost}."]
+    units = {"params_m": "M parameters", "gmacs": "GMACs"}
+    if sizes := [f"{entry.published[key]:g} {unit}" for key, unit in units.items() if key in entry.published]:
+        lines.append(f"Published size: {', '.join(sizes)}.")
+    found = {title: published_accuracy(choice, dataset) for dataset, title in DATASETS.items()}
+    if accuracies := [f"{title} {accuracy.percent:g}%" for title, accuracy in found.items() if accuracy]:
+        lines.append(f"Published top-1: {', '.join(accuracies)}.")
+    return "\n".join(lines)
+
+
+def _stages(entry: Entry) -> Steps[list[Stage]]:
+    yield from import_torch()
+    from vitscope.measure.stages import measure_stages
+
+    return measure_stages(entry)
+
+
+def _remove(name: str) -> Steps[int]:
+    yield from ()
+    from vitscope.models.removal import remove_model
+
+    return remove_model(name)

@@ -1,0 +1,55 @@
+"""A pyqtgraph plot in the window's theme. Import it late: pyqtgraph takes a third of a second."""
+
+import html
+
+from PySide6.QtCore import QEvent, Signal
+
+# isort: split
+import pyqtgraph as pg  # after PySide6, or it might take another binding
+
+from vitscope_app.window.theme import colours
+
+pg.setConfigOptions(antialias=True, imageAxisOrder="row-major")
+
+# Okabe and Ito's colours, and two of Paul Tol's: apart for colour-blind readers, and visible on both themes.
+SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#999933", "#aa4499", "#888888")
+
+
+class Chart(pg.PlotWidget):
+    restyled = Signal()
+
+    def __init__(self, name: str) -> None:
+        super().__init__(enableMenu=False)
+        self.setAccessibleName(name)
+        self.setAntialiasing(True)
+        self.getPlotItem().layout.setContentsMargins(4, 8, 12, 4)
+        self.showGrid(x=True, y=True, alpha=0.15)
+        self._theme = None
+        self._restyle()
+
+    def name_axes(self, x: str, y: str) -> None:
+        for side, text in (("bottom", x), ("left", y)):
+            self.getAxis(side).enableAutoSIPrefix(False)
+            self.setLabel(side, html.escape(text))
+
+    def legend(self, *, columns: int = 1, offset: tuple[int, int] = (-4, -4)) -> pg.LegendItem:
+        legend = self.addLegend(offset=offset, colCount=columns, verSpacing=-7, labelTextSize="8pt")
+        legend.setLabelTextColor(colours().text)
+        legend.clear()
+        return legend
+
+    def changeEvent(self, event: QEvent) -> None:
+        super().changeEvent(event)
+        if event.type() in (QEvent.Type.PaletteChange, QEvent.Type.StyleChange) and "_theme" in vars(self):
+            self._restyle()
+
+    def _restyle(self) -> None:
+        theme = colours()
+        if theme is self._theme:
+            return
+        self._theme = theme  # type: ignore[assignment]
+        self.setBackground(theme.panel)
+        for side in ("bottom", "left"):
+            self.getAxis(side).setPen(theme.muted)
+            self.getAxis(side).setTextPen(theme.text)
+        self.restyled.emit()

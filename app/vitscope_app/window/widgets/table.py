@@ -1,0 +1,123 @@
+"""A read-only table that sorts by value, and can be written to a file."""
+
+import math
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from natsort import natsort_keygen, ns
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QStandardItem, QStandardItemModel
+from PySide6.QtWidgets import QTableView
+
+from vitscope.files import write_csv
+from vitscope_app.window.widgets.parts import tip
+
+_natural_order = natsort_keygen(alg=ns.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str = ""
+    value: float | None = None
+    """What a figure is sorted and exported by."""
+    hint: str = ""
+    bold: bool = False
+    """For a text that says more than its value, which is then exported as it stands."""
+
+
+class Table(QTableView):
+    chosen = Signal(str)
+    """The key of the row that became current."""
+    opened = Signal(str)
+
+    def __init__(self, name: str) -> None:
+        super().__init__(showGrid=False, wordWrap=False)
+        self.keys: list[str] = []
+        """Of the rows, as they are shown."""
+        self._headers: Sequence[str] = ()
+        self._rows: Mapping[str, Sequence[Cell]] = {}
+        self._figures: Container[int] = ()
+        self._items = QStandardItemModel(self)
+        self._filling = False
+        self.setModel(self._items)
+        self.setAccessibleName(name)
+        self.setTabKeyNavigation(False)
+        self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+        self.setSelectionMode(QTableView.SelectionMode.SingleSelection)
+        self.setEditTriggers(QTableView.EditTrigger.NoEditTriggers)
+        self.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
+        self.verticalHeader().hide()
+        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 7)
+        header = self.horizontalHeader()
+        header.setStretchLastSection(True)
+        header.setHighlightSections(False)
+        header.setSortIndicatorClearable(True)
+        header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        header.sortIndicatorChanged.connect(self._sort)
+        self.selectionModel().currentRowChanged.connect(self._report)
+        self.activated.connect(lambda index: self.opened.emit(self.keys[index.row()]))
+
+    @property
+    def current(self) -> str | None:
+        return self.keys[self.currentIndex().row()] if self.currentIndex().isValid() else None
+
+    def show_rows(self, headers: Sequence[str], rows: Mapping[str, Sequence[Cell]], figures: Container[int]) -> None:
+        """`figures` are the columns that hold numbers. The order, the current row and the scroll position are kept."""
+        current, scrolled = self.current, self.verticalScrollBar().value()
+        self._headers, self._rows, self._figures, self._filling = headers, rows, figures, True
+        self.keys = self._order()
+        self._items.setRowCount(0)
+        self._items.setColumnCount(len(headers))
+        for position, text in enumerate(headers):
+            self._items.setHorizontalHeaderItem(position, self._item(Cell(text), position))
+        for key in self.keys:
+            self._items.appendRow([self._item(cell, position) for position, cell in enumerate(rows[key])])
+        self.resizeColumnsToContents()
+        self.select(current)
+        self.updateGeometries()
+        self.verticalScrollBar().setValue(scrolled)
+        self._filling = False
+
+    def select(self, key: str | None) -> None:
+        if key in self.keys:
+            self.setCurrentIndex(self._items.index(self.keys.index(str(key)), 0))
+
+    def write(self, path: Path) -> None:
+        cells = (
+            [cell.text if cell.value is None or cell.bold else cell.value for cell in self._rows[key]]
+            for key in self.keys
+        )
+        write_csv(path, [text.replace("\n", " ") for text in self._headers], cells)
+
+    def _item(self, cell: Cell, position: int) -> QStandardItem:
+        item = QStandardItem(cell.text)
+        side = Qt.AlignmentFlag.AlignRight if position in self._figures else Qt.AlignmentFlag.AlignLeft
+        item.setTextAlignment(side | Qt.AlignmentFlag.AlignVCenter)
+        item.setToolTip(tip(cell.hint))
+        if cell.bold:
+            font = self.font()
+            font.setBold(True)
+            item.setFont(font)
+        return item
+
+    def _order(self) -> list[str]:
+        """Rows without a figure come last in either direction."""
+        header = self.horizontalHeader()
+        position, falling = header.sortIndicatorSection(), header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
+        if not 0 <= position < len(self._headers):
+            return list(self._rows)
+        cells = {key: row[position] for key, row in self._rows.items()}
+        if position not in self._figures:
+            return sorted(cells, key=lambda key: _natural_order(cells[key].text), reverse=falling)
+        sign = -1 if falling else 1
+        return sorted(cells, key=lambda key: math.inf if (value := cells[key].value) is None else sign * value)
+
+    def _sort(self) -> None:
+        if not self._filling:
+            self.horizontalHeader().setSortIndicatorShown(self.horizontalHeader().sortIndicatorSection() >= 0)
+            self.show_rows(self._headers, self._rows, self._figures)
+
+    def _report(self) -> None:
+        if not self._filling and self.current is not None:
+            self.chosen.emit(self.current)

@@ -1,0 +1,66 @@
+"""DynamicViT: Rao et al., "Efficient Vision Transformers with Dynamic Token Sparsification", arXiv:2106.02034."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from vitscope.architectures.layers.attention import Attention
+from vitscope.architectures.layers.block import Block
+from vitscope.architectures.layers.feedforward import Mlp
+from vitscope.architectures.layers.networks import TokenNetwork
+from vitscope.architectures.layers.stems import patch_stem
+from vitscope.architectures.layers.tokens import Layout, learned
+
+_PRUNE_BEFORE = (3, 6, 9)
+
+
+class ScorePredictor(nn.Module):
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.in_conv = nn.Sequential(nn.LayerNorm(dim), nn.Linear(dim, dim), nn.GELU())
+        self.out_conv = nn.Sequential(
+            nn.Linear(dim, dim // 2), nn.GELU(), nn.Linear(dim // 2, dim // 4), nn.GELU(), nn.Linear(dim // 4, 2)
+        )
+
+    def forward(self, patches: Tensor, alive: Tensor) -> Tensor:
+        """(B, N, D) and (B, N) -> the log-probabilities of keeping and of dropping each patch, (B, N, 2)."""
+        own, shared = self.in_conv(patches).chunk(2, dim=-1)
+        weights = alive[..., None] / alive.sum(dim=1).clamp(min=1)[:, None, None]
+        mean = (shared * weights).sum(dim=1, keepdim=True)
+        return self.out_conv(torch.cat([own, mean.expand_as(own)], dim=-1)).log_softmax(dim=-1)
+
+
+class DynamicViT(TokenNetwork):
+    """DeiT that drops patches three times. In training it masks them instead, so that the predictors can learn."""
+
+    def __init__(self, *, num_classes: int, img_size: int, in_chans: int, dim: int, keep_rate: float) -> None:
+        blocks = (Block(dim, Attention(dim, heads=dim // 64), Mlp(dim)) for _ in range(12))
+        super().__init__(
+            patch_stem(in_chans, dim), blocks, dim=dim, pos_embed=learned(1, 1 + (img_size // 16) ** 2, dim)
+        )
+        self.keep_rate = keep_rate
+        self.score_predictor = nn.ModuleList(ScorePredictor(dim) for _ in _PRUNE_BEFORE)
+        self.finish(dim, num_classes)
+
+    def forward_features(self, x: Tensor) -> Tensor:
+        x, layout = self.embed(x)
+        for index, block in enumerate(self.blocks):
+            if index in _PRUNE_BEFORE:
+                x, layout = (self._mask if self.training else self._prune)(_PRUNE_BEFORE.index(index), x, layout)
+            x = block(x, layout)
+        return self.norm(x)
+
+    def _prune(self, stage: int, x: Tensor, layout: Layout) -> tuple[Tensor, Layout]:
+        patches = x[:, 1:]
+        keep = self.score_predictor[stage](patches, torch.ones_like(patches[..., 0]))[..., 0]
+        count = int(layout.grid[0] * layout.grid[1] * self.keep_rate ** (stage + 1))
+        best = keep.topk(max(1, count), dim=1).indices
+        x = torch.cat([x[:, :1], patches.take_along_dim(best[..., None], dim=1)], dim=1)
+        return x, replace(layout, kept=best if layout.kept is None else layout.kept.gather(1, best))
+
+    def _mask(self, stage: int, x: Tensor, layout: Layout) -> tuple[Tensor, Layout]:
+        alive = torch.ones_like(x[:, 1:, 0]) if layout.mask is None else layout.mask[:, 1:]
+        alive = alive * F.gumbel_softmax(self.score_predictor[stage](x[:, 1:], alive), hard=True)[..., 0]
+        return x, replace(layout, mask=F.pad(alive, (1, 0), value=1))

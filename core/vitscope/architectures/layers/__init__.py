@@ -1,0 +1,1 @@
+"""The mechanisms that the families share. Shapes: B images, N tokens, D channels, `heads` of width d, maps of H × W."""
