@@ -1,6 +1,7 @@
 """The public interface."""
 
 import os
+import threading
 import warnings
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -30,6 +31,8 @@ class Classifier:
 
     def __init__(self, model: Model) -> None:
         self._model = model
+        self._last: tuple[object, Analysis] | None = None
+        self._explaining = threading.Lock()
 
     def __repr__(self) -> str:
         return f"<Classifier {self._model.title} on {self._model.device}>"
@@ -72,17 +75,32 @@ class Classifier:
         query: tuple[float, float] | None = None,
         hide_sinks: bool = True,
     ) -> Heatmap:
-        """A heatmap over `image`.
+        """A heatmap over `image`. Another class, layer, head or query of the same image repeats no forward pass.
 
         Args:
             method: `auto` is the best that the model offers, or `attention` if a layer, head or query is given.
             target: The index of the class to explain; by default the top one. Attention is the same for all.
             layer: Counts attention layers in the order that they run, from 0, or from the end if negative.
+                With a `query`, a negative one counts only the layers that have patch queries.
             head: From 0; by default the mean of all.
             query: (x, y) in image pixels; by default what the classifier reads, such as the class token.
             hide_sinks: Fill the cells of sink tokens from their neighbours.
         """
-        return Analysis(self._model, image).heatmap(method, target, layer, head, query, hide_sinks)
+        with self._explaining:
+            return finish(self._analysis(image).heatmap(method, target, layer, head, query, hide_sinks))
+
+    def _analysis(self, image: Image.Image) -> Analysis:
+        """The last one serves again, unless the image or the network has changed, even in place."""
+        analysis, network = Analysis(self._model, image), self._model.network
+        prepared = analysis.prepared
+        with torch.no_grad():
+            sums = torch.stack([tensor.sum().float() for tensor in network.state_dict().values()]).tolist()
+        modules = [(module, module.training) for module in network.modules()]
+        versions = [(id(tensor), tensor._version) for tensor in network.parameters()]
+        key = prepared.pixels.tobytes(), prepared.box, prepared.image_size, sums, versions, modules, self._model.device
+        if self._last is None or self._last[0] != key:
+            self._last = key, analysis
+        return self._last[1]
 
 
 def load(

@@ -17,7 +17,7 @@ LABELS = {"id2label": {0: "bolt", 1: "nut", 2: "washer"}}
 SQUARE, LARGER = ({"height": side, "width": side} for side in (32, 40))
 VIT = t.ViTImageProcessor(size=SQUARE, image_mean=[0.1, 0.5, 0.7])
 DEIT = t.DeiTImageProcessor(size=LARGER, crop_size=SQUARE)
-DINO = t.BitImageProcessor(size={"shortest_edge": 37}, crop_size=SQUARE)
+DINO = t.BitImageProcessor(size={"shortest_edge": 36}, crop_size=SQUARE)
 GRID_OF_7 = {**SIZES, "image_size": 56}
 CASES = {
     "vit": (t.ViTForImageClassification, t.ViTConfig(**SIZES, **LABELS, intermediate_size=21, qkv_bias=False), VIT),

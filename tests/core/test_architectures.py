@@ -106,7 +106,7 @@ def test_it_takes_other_classes_trains_every_parameter_and_overfits(entry):
     idle = [name for name, parameter in trainable.items() if parameter.grad is None or not parameter.grad.any()]
     assert [name for name in idle if not re.search(WITHOUT_GRADIENT.get(entry.family, "^$"), name)] == []
 
-    optimiser = torch.optim.Adam(trainable.values(), 1e-3 if "net" in entry.id else 1e-4)
+    optimiser = torch.optim.Adam(trainable.values(), 1e-3 if entry.params < 3e6 else 1e-4)
     for _ in range(80):
         optimiser.zero_grad()
         loss = F.cross_entropy(network(images), labels)

@@ -10,8 +10,15 @@ from support.files import SAMPLES, save_sideways
 from vitscope import VitscopeError, read_image
 from vitscope.attention.sinks import fill_sinks, find_sinks
 from vitscope.attention.tap import AttentionTap
+from vitscope.explain.analysis import Analysis
+from vitscope.explain.deletion import verdict
+from vitscope.explain.depth import measure_depth
+from vitscope.explain.faithfulness import deletion_curves
 from vitscope.explain.figure import draw_figure
+from vitscope.explain.lesson import prepare_lesson
+from vitscope.explain.what_if import predict_if
 from vitscope.models.preprocessing import prepare
+from vitscope.progress import finish
 
 CAT = read_image(SAMPLES / "cat.jpg").resize((64, 64))
 
@@ -149,7 +156,7 @@ def test_explaining_works_in_any_grad_mode_and_leaves_nothing_behind(tiny):
 def test_the_tap_computes_what_torch_does(options):
     q, k, v = torch.randn(3, 1, 2, 5, 4, generator=torch.Generator().manual_seed(0))
     expected = F.scaled_dot_product_attention(q, k, v, **options)
-    with AttentionTap(lambda weights: 2 * weights):
+    with AttentionTap(lambda moment: 2 * moment.weights):
         assert torch.allclose(F.scaled_dot_product_attention(q, k, v, **options), 2 * expected, atol=1e-5)
 
 
@@ -158,3 +165,137 @@ def test_a_sink_takes_the_mean_of_its_neighbours():
     sinks = find_sinks([np.ones((3, 3)), values])
     assert np.argwhere(sinks).tolist() == [[1, 1]]
     assert fill_sinks(values, sinks)[1, 1] == pytest.approx(1.1)
+
+
+def test_grad_attention_follows_its_definition(tiny):
+    model = tiny()
+    network, x, matrices = model.network, by_hand(model)[0][0], []
+    for block in network.blocks:
+        q, k, v = block.attn.qkv(block.norm1(x))[0].unflatten(-1, (3, 3, 8)).permute(1, 2, 0, 3)
+        matrices.append((q @ k.mT / 8**0.5).softmax(-1))
+        x = x + block.attn.proj((matrices[-1] @ v).transpose(0, 1).flatten(1))
+        x = x + block.mlp(block.norm2(x))
+    relevance = torch.eye(65)
+    for matrix, gradient in zip(
+        matrices, torch.autograd.grad(network.head(network.norm(x))[0, 0, 7], matrices), strict=True
+    ):
+        relevance = relevance + (matrix.detach() * gradient).relu().mean(0) @ relevance
+    found = model.explain(CAT, "grad-attention", 7, hide_sinks=False).values.ravel()
+    assert found == pytest.approx(relevance[0, 1:].numpy(), rel=1e-3, abs=1e-7)
+
+
+def watching_one_patch(tiny):
+    """A model whose class 0 depends on the red in row 1, column 6 of its 8 × 8 patches, and on nothing else."""
+    model = tiny()
+    model.network.register_forward_hook(
+        lambda _, args, logits: F.pad(8 * args[0][:, 0, 8:16, 48:56].mean((1, 2))[:, None], (0, 999)) + 0 * logits
+    )
+    return model, Image.new("RGB", (64, 64), (255, 0, 0))
+
+
+def test_occlusion_finds_what_the_prediction_depends_on(tiny):
+    model, red = watching_one_patch(tiny)
+    heat = model.explain(red, "occlusion").to_array()
+    assert heat[12, 52] == pytest.approx(heat.max(), rel=0.3) and heat.max() > 0.4
+    assert heat[52, 12] == pytest.approx(0, abs=1e-6)
+
+
+def test_painting_changes_the_prediction_only_where_it_matters(tiny):
+    model, red = watching_one_patch(tiny)
+    analysis = Analysis(model._model, red.resize((320, 128)))
+    assert predict_if(analysis, [(96 + 104, 24, 12)], ())[0] == pytest.approx(0.001)
+    assert predict_if(analysis, [(96 + 24, 104, 12)], ())[0] > 0.99
+
+
+def test_the_deletion_test_tells_a_true_map_from_a_false_one(tiny):
+    model, red = watching_one_patch(tiny)
+    analysis, true = Analysis(model._model, red), np.zeros((4, 4), np.float32)
+    true[0, 3] = 1
+    good, bad, chance = (finish(deletion_curves(analysis, values, 0)) for values in (true, -true, None))
+    assert (good.score, bad.score) == pytest.approx((1, -1), abs=0.01)
+    assert "points at what the model needs" in verdict(good, chance)
+    assert "wrong way" in verdict(bad, chance)
+    assert "chance" in verdict(chance, chance)
+
+
+@pytest.mark.parametrize("method", ["auto", "grad-cam", "grad-attention", "occlusion"])
+def test_another_class_repeats_no_forward_pass(tiny, method):
+    model, passes = tiny(), []
+    expected = tiny().explain(CAT, method, 5).values
+    model.explain(CAT, method, 3)
+    model.network.patch_embed.register_forward_hook(lambda *_: passes.append(1))
+    assert model.explain(CAT.copy(), method, 5).values == pytest.approx(expected, abs=1e-7)
+    assert not passes
+
+
+def test_a_changed_image_or_network_is_never_explained_from_memory(tiny):
+    model, image = tiny(), CAT.copy()
+    maps = [model.explain(image, target=1).values]
+    image.paste(0, (0, 0, 8, 8))
+    maps.append(model.explain(image, target=1).values)
+    model.network.blocks[0].mlp.fc2.weight.data[3, 5] += 1
+    maps.append(model.explain(image, target=1).values)
+    assert len({values.tobytes() for values in maps}) == 3
+
+
+@pytest.mark.parametrize("how", ["error", "cancel"])
+def test_nothing_is_left_behind_after_an_error_or_a_cancel(tiny, how):
+    model = tiny()
+    expected, analysis = model.predict([CAT]), Analysis(model._model, CAT)
+    if how == "error":
+        handle = model.network.blocks[3].attn.proj.register_forward_pre_hook(lambda *_: 1 / 0)
+        for method in ("auto", "grad-attention"):
+            with pytest.raises(ZeroDivisionError):
+                model.explain(CAT, method)
+        handle.remove()
+    else:
+        for work in (measure_depth(analysis), analysis.heatmap("occlusion")):
+            next(work), next(work)
+            work.close()
+    assert not torch.overrides._get_current_function_mode_stack() and torch.is_grad_enabled()
+    assert not any(m._forward_hooks or m._forward_pre_hooks or "forward" in vars(m) for m in model.network.modules())
+    assert np.array_equal(model.predict([CAT]), expected)
+
+
+def test_the_lesson_has_the_layers_real_numbers(tiny):
+    model = tiny()
+    inputs, matrices = by_hand(model)
+    block, lesson = model.network.blocks[2], prepare_lesson(Analysis(model._model, CAT), 2, 1)
+    q, k, v = block.attn.qkv(block.norm1(inputs[2]))[0].unflatten(-1, (3, 3, 8))[:, :, 1].detach().unbind(1)
+    assert lesson.row((0.7, 0.2)) == (0, 14)
+    assert lesson.output(0, 14) == pytest.approx(matrices[2][1, 14] @ v.numpy(), abs=1e-5)
+    product, share = float(q[14] @ k[3]), matrices[2][1, 14, 3]
+    assert (
+        lesson.arithmetic(0, 14, 3) == f"q·k = {product:.2f}, ÷ √8 → score {product / 8**0.5:.2f} → softmax {share:.3g}"
+    )
+
+
+def test_the_figures_through_the_depth_follow_their_definitions(tiny):
+    model = tiny()
+    (inputs, matrices), depth = by_hand(model), finish(measure_depth(Analysis(model._model, CAT)))
+    places, matrix = 8.0 * np.argwhere(np.ones((8, 8))), matrices[1][2, 1:]
+    shares = matrix[:, 1:] / matrix[:, 1:].sum(1, keepdims=True)
+
+    def distances(starts):
+        return np.linalg.norm(starts[:, None] - places, axis=2)
+
+    assert depth.distance[1][2] == pytest.approx((shares * distances(places)).sum(1).mean(), rel=1e-3)
+    assert depth.spread[1][2] == pytest.approx(
+        np.sqrt((shares * distances(shares @ places) ** 2).sum(1)).mean(), rel=1e-3
+    )
+    assert depth.entropy[1][2] == pytest.approx(-(matrix * np.log2(matrix)).sum(1).mean(), rel=1e-3)
+    first, last = (torch.from_numpy(matrices[layer].mean(0)) for layer in (0, 3))
+    assert depth.layer_similarity[0, 3] == pytest.approx(float(F.cosine_similarity(first, last).mean()), abs=1e-4)
+    patches = inputs[2][0, 1:].detach()
+    cosines = F.cosine_similarity(patches[:, None], patches, dim=-1)[~torch.eye(64, dtype=torch.bool)]
+    assert depth.token_similarity[1] == pytest.approx(float(cosines.mean()), abs=1e-4)
+    early = model.network.head(model.network.norm(inputs[2]))[0, 0].softmax(-1).detach().numpy()
+    assert depth.predictions[1] == pytest.approx(early, abs=1e-5)
+    assert depth.positions[2, 5] == pytest.approx(F.normalize(model.network.pos_embed[0, 22], dim=0).tolist(), abs=1e-6)
+
+
+def test_principal_colours_tell_two_halves_apart(tiny):
+    image = Image.new("RGB", (64, 64), "red")
+    image.paste("blue", (0, 0, 16, 64))
+    first = finish(measure_depth(Analysis(tiny()._model, image))).colours[0][..., 0].astype(int)
+    assert abs(first[:, :2].mean() - first[:, 2:].mean()) > 200

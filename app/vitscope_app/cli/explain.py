@@ -7,7 +7,7 @@ from pathlib import Path
 from vitscope.catalog.classes import find_label
 from vitscope.errors import UsageError
 from vitscope.explain.methods import METHOD_NAMES
-from vitscope_app.cli.console import print_json, say, warn
+from vitscope_app.cli.console import print_json, say, warn, with_progress
 from vitscope_app.cli.options import add_device, add_json, add_model, load_chosen_model
 
 
@@ -51,9 +51,8 @@ def run(options: argparse.Namespace) -> int:
     if options.target is not None:
         model.require_classes()
         target = find_label(model.labels, options.target)
-    heatmap = Analysis(model, image).heatmap(
-        options.method, target, options.layer, options.head, options.query, not options.show_sinks
-    )
+    choices = options.method, target, options.layer, options.head, options.query, not options.show_sinks
+    heatmap = with_progress(Analysis(model, image).heatmap(*choices), "Explaining")
     save_heatmap(out, image, heatmap, model.title)
     if options.json:
         print_json({"out": str(out), "model": model.title, "method": heatmap.method, "target": heatmap.target})

@@ -118,7 +118,7 @@ def import_torch() -> Steps[None]:
 def _load(request: Request, device_name: str) -> Steps[Loaded]:
     yield from import_torch()
     from vitscope.engines.devices import choose_device
-    from vitscope.explain.analysis import abilities_of
+    from vitscope.explain.abilities import abilities_of
     from vitscope.measure.cost import cost_of
     from vitscope.models.blueprint import resolve
     from vitscope.models.loading import assemble

@@ -1,58 +1,119 @@
 """One image's attention, as NumPy arrays. Reading it runs no model, so it is quick enough to follow the pointer."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from vitscope.attention.geometry import LayerGeometry, Point
+from vitscope.attention.geometry import LayerGeometry, Point, Tokens, resample
 from vitscope.errors import UsageError
 
+BUDGET = 512_000_000
+"""Bytes of captured attention per image."""
 
-@dataclass(eq=False)
+
+class HeadsAbsentError(LookupError):
+    """The budget leaves room for one layer's heads only, and they are another layer's."""
+
+
+@dataclass(frozen=True, eq=False)
 class AttentionLayer:
-    weights: np.ndarray
-    """(groups, heads, queries, keys)."""
     geometry: LayerGeometry
-    mean: np.ndarray = field(init=False)
+    block: int
+    heads: int
+    mean: np.ndarray
     """Over the heads: (groups, queries, keys)."""
-
-    def __post_init__(self) -> None:
-        self.mean = self.weights.mean(axis=1)
-
-    @property
-    def heads(self) -> int:
-        return self.weights.shape[1]
+    weights: np.ndarray | None = None
+    """(groups, heads, queries, keys), unless the budget leaves no room for them."""
 
     def rows(self, point: Point | None) -> np.ndarray:
         """(groups, queries): each row's share in the map, for the query under a point or else the read-out."""
-        chosen = self.geometry.readout if point is None else self.geometry.queries.at(point)
-        return chosen.astype(np.float32) / max(1, chosen.sum())
+        return self.geometry.readout if point is None else self.geometry.queries.at(point).astype(np.float32)
 
     def spread(self, rows: np.ndarray, head: int | None = None) -> np.ndarray:
         """Pass shares on from queries to keys: (groups, queries) -> (groups, keys)."""
-        return np.einsum("gq,gqk->gk", rows, self.mean if head is None else self.weights[:, head])
+        matrix = self.mean if head is None or self.weights is None else self.weights[:, head]
+        if np.count_nonzero(rows) == 1:
+            group, query = np.divmod(rows.argmax(), rows.shape[1])
+            keys = np.zeros((len(rows), matrix.shape[2]), rows.dtype)
+            keys[group] = rows[group, query] * matrix[group, query]
+            return keys
+        return np.einsum("gq,gqk->gk", rows, matrix)
 
 
 @dataclass(frozen=True, eq=False)
 class AttentionRecord:
     layers: list[AttentionLayer]
 
-    def layer_index(self, layer: int) -> int:
+    @property
+    def size(self) -> int:
+        return sum(layer.mean.nbytes + (0 if layer.weights is None else layer.weights.nbytes) for layer in self.layers)
+
+    def layer_index(self, layer: int, *, for_patch: bool = False) -> int:
+        """For a patch, a negative layer counts only those that have patch queries."""
         count = len(self.layers)
-        if not -count <= layer < count:
+        usable = [index for index in range(count) if not for_patch or self.layers[index].geometry.has_patch_queries]
+        if not -len(usable) <= layer < count:
             raise UsageError(f"There is no layer {layer}: the attention layers are 0 to {count - 1}.")
-        return layer % count
+        if layer >= 0 and layer not in usable:
+            raise UsageError(
+                f"Layer {layer} ({self.layers[layer].geometry.kind}) has no patch queries, so takes no query."
+            )
+        return layer if layer >= 0 else usable[layer]
 
     def attention(self, index: int, head: int | None, point: Point | None) -> np.ndarray:
         """Where one query looks, as (rows, columns) over the keys."""
         layer = self.layers[index]
         if head is not None and not 0 <= head < layer.heads:
             raise UsageError(f"There is no head {head}: layer {index} has heads 0 to {layer.heads - 1}.")
+        if head is not None and layer.weights is None:
+            raise HeadsAbsentError
         return layer.geometry.keys.on_grid(layer.spread(layer.rows(point), head))
 
-    def rollout(self, index: int, point: Point | None) -> np.ndarray:
-        """One row of the product of (mean A + I) / 2 up to a layer (Abnar and Zuidema 2020)."""
-        rows = self.layers[index].rows(point)
-        for layer in reversed(self.layers[: index + 1]):
-            rows = (layer.spread(rows) + rows) / 2
-        return self.layers[0].geometry.keys.on_grid(rows)
+    def rollout(self, index: int, point: Point | None, *, stays: float = 0.5, moves: float = 0.5) -> np.ndarray:
+        """One row of the product of `stays` · I + `moves` · (mean A), up to a layer (Abnar and Zuidema 2020).
+
+        The row is followed back from that layer. Between grids it is resampled, and it ends on the finest of them.
+        """
+        path = [layer for layer in self.layers[: index + 1] if not layer.geometry.side_path]
+        if not path or (point is not None and self.layers[index].geometry.side_path):
+            path.append(self.layers[index])
+        grid = max(tokens.grid for layer in path for tokens in (layer.geometry.queries, layer.geometry.keys))
+        shares = _Shares(grid)
+        shares.add(path[-1].geometry.queries, path[-1].rows(point))
+        for layer in reversed(path):
+            queries, keys = layer.geometry.queries, layer.geometry.keys
+            rows = shares.of(queries)
+            shares.scale(queries, stays if layer.geometry.residual else 0.0)
+            shares.add(keys, layer.spread(rows) * (moves if layer.geometry.residual else 1.0))
+        return shares.patches.astype(np.float32)
+
+
+class _Shares:
+    """How much of the followed row lies on each cell, and on each extra token."""
+
+    def __init__(self, grid: tuple[int, int]) -> None:
+        self.patches, self.extra = np.zeros(grid), np.zeros(0)
+
+    def of(self, tokens: Tokens) -> np.ndarray:
+        rows = np.where(tokens.placed, resample(self.patches, tokens.grid).ravel()[tokens.cells], 0.0)
+        count = min(_extra_count(tokens), len(self.extra))
+        rows[0, :count] = self.extra[:count]
+        return rows
+
+    def add(self, tokens: Tokens, rows: np.ndarray) -> None:
+        self.patches += resample(tokens.on_grid(rows), self.patches.shape)
+        count = _extra_count(tokens)
+        self.extra = np.pad(self.extra, (0, max(0, count - len(self.extra))))
+        self.extra[:count] += rows[0, :count]
+
+    def scale(self, tokens: Tokens, factor: float) -> None:
+        """Only where these tokens are: a pruned patch, or any patch in a class-attention layer, keeps its share."""
+        present = tokens.on_grid(np.ones(tokens.cells.shape)) > 0
+        self.patches *= factor if present.all() else np.where(resample(present, self.patches.shape) > 0, factor, 1)
+        self.extra[: _extra_count(tokens)] *= factor
+
+
+def _extra_count(tokens: Tokens) -> int:
+    """They come first in a single group. Any other token without a place is padding."""
+    is_padded = len(tokens.cells) > 1 or (tokens.placed.any() and not tokens.placed[0, -1])
+    return 0 if is_padded else int((~tokens.placed).sum())

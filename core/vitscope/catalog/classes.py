@@ -78,5 +78,18 @@ def find_label(labels: Sequence[Label], text: str) -> int:
     raise UsageError(f"{problem} Give an index, such as {close}." if close else problem)
 
 
+def same_class(label: Label, labels: Sequence[Label]) -> int | None:
+    """The one class of another model that means the same: by WordNet id if both have one, else by name."""
+    if label.name.startswith("class ") and label.name[6:].isdecimal():
+        return None  # a number means nothing outside its own model
+    by_id = label.wordnet_id and any(other.wordnet_id for other in labels)
+    found = [
+        index
+        for index, other in enumerate(labels)
+        if (other.wordnet_id == label.wordnet_id if by_id else other.spellings & label.spellings)
+    ]
+    return found[0] if len(found) == 1 else None
+
+
 def _fold(text: str) -> str:
     return " ".join(text.replace("_", " ").casefold().split())

@@ -1,6 +1,6 @@
 """The balanced gradient's backward pass (after Mehri et al., "LibraGrad", CVPR 2025, without its bias terms).
 
-Three factors count as constants: the attention matrix, LayerNorm's 1/σ and GELU's gate. The forward values stay as
+Three factors count as constants: the attention matrix, LayerNorm's 1/σ and the activation's gate. The forward values stay as
 they are. The tap detaches the first; this mode detaches the other two.
 """
 
@@ -43,4 +43,23 @@ def _gelu(x: Tensor, approximate: str = "none") -> Tensor:
     return x * (z * 0.5**0.5).erf_().add_(1).mul_(0.5)
 
 
-_BALANCED: dict[Callable[..., Any], Callable[..., Tensor]] = {F.layer_norm: _layer_norm, F.gelu: _gelu}
+def _silu(x: Tensor, inplace: bool = False) -> Tensor:
+    return x * x.detach().sigmoid()
+
+
+def _hardswish(x: Tensor, inplace: bool = False) -> Tensor:
+    return x * F.hardsigmoid(x.detach())
+
+
+def _gate(x: Tensor) -> Tensor:
+    return x.detach().sigmoid()
+
+
+_BALANCED: dict[Callable[..., Any], Callable[..., Tensor]] = {
+    F.layer_norm: _layer_norm,
+    F.gelu: _gelu,
+    F.silu: _silu,
+    F.hardswish: _hardswish,
+    torch.sigmoid: _gate,
+    Tensor.sigmoid: _gate,
+}

@@ -10,7 +10,7 @@ from vitscope.explain.heatmap import Heatmap
 from vitscope.explain.methods import METHODS
 
 DEFAULT_OPACITY = 0.65
-QUERY_COLOUR, SINK_COLOUR = "#ffffff", "#4dffb8"
+QUERY_COLOUR, SINK_COLOUR, REACH_COLOUR = "#ffffff", "#4dffb8", "#7fd4ff"
 _SMOOTH_SIDE = 224
 
 
@@ -29,7 +29,8 @@ class Scale:
 
 def scale_of(heatmap: Heatmap) -> Scale:
     """Topped at the 99th percentile, so that one hot cell does not leave the rest black."""
-    sizes = np.sort(np.abs(heatmap.values), axis=None)  # ten times quicker than np.percentile on so few values
+    values = heatmap.values if heatmap.reach is None or not heatmap.reach.any() else heatmap.values[heatmap.reach]
+    sizes = np.sort(np.abs(values), axis=None)  # ten times quicker than np.percentile on so few values
     high = float(sizes[round(0.99 * (sizes.size - 1))]) or float(sizes[-1]) or 1.0
     evidence = METHODS[heatmap.method].explains_class
     if heatmap.values.min() < 0:
@@ -58,5 +59,9 @@ def colour(heatmap: Heatmap, *, smooth: bool = False) -> np.ndarray:
     scale = scale_of(heatmap)
     levels = (heatmap.values - scale.low) * (255 / (scale.high - scale.low))
     if smooth:
-        levels = np.asarray(Image.fromarray(levels).resize((_SMOOTH_SIDE, _SMOOTH_SIDE), Image.Resampling.BICUBIC))
+        size = _SMOOTH_SIDE, _SMOOTH_SIDE
+        levels = np.asarray(Image.fromarray(levels).resize(size, Image.Resampling.BICUBIC))
+        if heatmap.reach is not None:  # the blending must not carry heat over a window's edge
+            inside = np.asarray(Image.fromarray(heatmap.reach).resize(size, Image.Resampling.NEAREST))
+            levels = np.where(inside, levels, -scale.low * 255 / (scale.high - scale.low))
     return scale.colours.take(np.fmin(np.fmax(levels, 0), 255).astype(np.uint8), axis=0)

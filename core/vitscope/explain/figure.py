@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from vitscope.errors import UsageError
-from vitscope.explain.colours import DEFAULT_OPACITY, QUERY_COLOUR, SINK_COLOUR, colour, scale_of
+from vitscope.explain.colours import DEFAULT_OPACITY, QUERY_COLOUR, REACH_COLOUR, SINK_COLOUR, colour, scale_of
 from vitscope.explain.heatmap import Heatmap
 from vitscope.files import replacing
 from vitscope.models.preprocessing import Box
@@ -50,6 +50,7 @@ def draw_figure(
 
 def draw_overlay(axes: "Axes", photo: Image.Image, heatmap: Heatmap, *, opacity: float, smooth: bool) -> None:
     """In the image's own pixels. `photo` may be a reduced copy."""
+    from matplotlib.collections import LineCollection
     from matplotlib.patches import Rectangle
 
     width, height = heatmap.image_size
@@ -73,6 +74,9 @@ def draw_overlay(axes: "Axes", photo: Image.Image, heatmap: Heatmap, *, opacity:
         rectangle(margin, "none", "#ffffffb0")
     for sink in heatmap.marked_sinks:
         rectangle(sink, SINK_COLOUR)
+    axes.add_collection(
+        LineCollection(list(np.reshape(heatmap.reach_outline, (-1, 2, 2))), colors=REACH_COLOUR, linewidths=0.8)
+    )
     if heatmap.query_box:
         rectangle(heatmap.query_box, QUERY_COLOUR)
     axes.set(xlim=(0, width), ylim=(height, 0))

@@ -23,6 +23,8 @@ class Heatmap:
     sinks: np.ndarray | None = None
     """(rows, columns), true for sink tokens."""
     sinks_hidden: bool = False
+    reach: np.ndarray | None = None
+    """(rows, columns), true where the query can attend at all. None if it can everywhere."""
 
     @property
     def sink_count(self) -> int:
@@ -34,6 +36,20 @@ class Heatmap:
         if self.sinks is None or self.sinks_hidden:
             return []
         return [self.box.cell(self.sinks.shape, row, column) for row, column in np.argwhere(self.sinks)]
+
+    @property
+    def reach_outline(self) -> list[tuple[float, float, float, float]]:
+        """The border of `reach`, as lines from (x, y) to (x, y)."""
+        if self.reach is None:
+            return []
+        padded, lines = np.pad(self.reach, 1), []
+        for row, column in np.argwhere(padded[:-1, 1:-1] != padded[1:, 1:-1]).tolist():
+            cell = self.box.cell(self.reach.shape, row, column)
+            lines.append((cell.left, cell.top, cell.right, cell.top))
+        for row, column in np.argwhere(padded[1:-1, :-1] != padded[1:-1, 1:]).tolist():
+            cell = self.box.cell(self.reach.shape, row, column)
+            lines.append((cell.left, cell.top, cell.left, cell.bottom))
+        return lines
 
     def to_array(self) -> np.ndarray:
         """float32 with the image's height and width: each pixel has its cell's value, or NaN if it was not seen."""

@@ -1,6 +1,7 @@
 """Heatmaps from what a forward pass left behind. Nothing here runs a model or imports torch."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -52,28 +53,36 @@ class Findings:
         hide_sinks: bool = True,
     ) -> Heatmap:
         assert self.attention is not None
-        index = self.attention.layer_index(layer)
-        point = None if query is None else self._point(*query)
-        source, query_box = "the read-out", None
+        index = self.attention.layer_index(layer, for_patch=query is not None)
+        geometry = self.attention.layers[index].geometry
+        point = None if query is None else self.point(*query)
+        rows = self.attention.layers[index].rows(point)
+        source, query_box, reach = "the read-out", None, None
         if point is not None:
-            grid = self.attention.layers[index].geometry.queries.grid
-            row, column = cell_at(grid, point)
-            source, query_box = f"the patch in row {row}, column {column}", self.box.cell(grid, row, column)
+            row, column = cell_at(geometry.queries.grid, point)
+            source = f"the {'patch' if rows.any() else 'dropped patch'} in row {row}, column {column}"
+            query_box = self.box.cell(geometry.queries.grid, row, column)
         if method.name == "rollout":
             values = self.attention.rollout(index, point)
             title = f"Attention rollout from {source} · layers 0 to {index}"
         else:
-            values = self.attention.attention(index, head, point)
-            title = f"Attention from {source} · layer {index}, {'all heads' if head is None else f'head {head}'}"
-        return self._heatmap(values, method, title, hide_sinks, query_box=query_box)
+            values, reach = self.attention.attention(index, head, point), geometry.reach(rows)
+            values = values if reach is None else values * reach  # a mask of -100 leaves a trace
+            kind = f" ({geometry.kind})" * bool(geometry.kind)
+            title = f"Attention from {source} · layer {index}{kind}, {'all heads' if head is None else f'head {head}'}"
+        return self._heatmap(values, method, title, hide_sinks, query_box=query_box, reach=reach)
+
+    def has_heads(self, layer: int) -> bool:
+        """False until `Analysis.recall` has fetched them, in a model whose attention is over the budget."""
+        return self.attention is not None and self.attention.layers[layer].weights is not None
 
     def query_box(self, layer: int, query: tuple[float, float]) -> Box:
         """The patch that holds a pixel, in one layer's grid of queries."""
         assert self.attention is not None
         grid = self.attention.layers[layer].geometry.queries.grid
-        return self.box.cell(grid, *cell_at(grid, self._point(*query)))
+        return self.box.cell(grid, *cell_at(grid, self.point(*query)))
 
-    def _point(self, x: float, y: float) -> Point:
+    def point(self, x: float, y: float) -> Point:
         if not self.sees(x, y):
             left, top, right, bottom = self.box
             raise UsageError(
@@ -82,15 +91,9 @@ class Findings:
             )
         return (x - self.box.left) / self.box.width, (y - self.box.top) / self.box.height
 
-    def _heatmap(
-        self,
-        values: np.ndarray,
-        method: Method,
-        title: str,
-        hide_sinks: bool,
-        *,
-        target: int | None = None,
-        query_box: Box | None = None,
-    ) -> Heatmap:
-        values = fill_sinks(values, self.sinks) if hide_sinks and self.sinks is not None else values.copy()
-        return Heatmap(values, self.box, self.image_size, method.name, title, target, query_box, self.sinks, hide_sinks)
+    def _heatmap(self, values: np.ndarray, method: Method, title: str, hide_sinks: bool, **others: Any) -> Heatmap:
+        sinks = self.sinks if self.sinks is not None and method.name != "occlusion" else None
+        values = fill_sinks(values, sinks) if hide_sinks and sinks is not None else values.copy()
+        return Heatmap(
+            values, self.box, self.image_size, method.name, title, sinks=sinks, sinks_hidden=hide_sinks, **others
+        )

@@ -1,5 +1,6 @@
 """The heatmap methods, and which of them a model can offer. Imports no torch."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from vitscope.errors import UsageError
@@ -11,7 +12,6 @@ class Method:
     title: str
     summary: str
     explains_class: bool
-    needs_attention: bool
     options: tuple[str, ...] = ()
     """Which of `layer`, `head` and `query` it takes."""
 
@@ -24,21 +24,30 @@ METHODS = {
             "Balanced gradient",
             "How much each patch adds to the class's score, or takes from it.",
             explains_class=True,
-            needs_attention=True,
         ),
         Method(
             "grad-cam",
             "Grad-CAM",
             "Where the model's last features that favour the class are strongest.",
             explains_class=True,
-            needs_attention=False,
+        ),
+        Method(
+            "grad-attention",
+            "Gradient-weighted attention",
+            "The attention that raises the class's score, followed back through every layer.",
+            explains_class=True,
+        ),
+        Method(
+            "occlusion",
+            "Occlusion",
+            "How far the class's probability falls when that part is greyed out. It takes 64 predictions.",
+            explains_class=True,
         ),
         Method(
             "attention",
             "Attention",
             "Where a token gathers information in one layer. It is the same for every class.",
             explains_class=False,
-            needs_attention=True,
             options=("layer", "head", "query"),
         ),
         Method(
@@ -46,7 +55,6 @@ METHODS = {
             "Rollout",
             "Attention followed back through every layer up to this one. It is the same for every class.",
             explains_class=False,
-            needs_attention=True,
             options=("layer", "query"),
         ),
     )
@@ -60,17 +68,23 @@ class Abilities:
 
     why_no_classes: str | None
     why_no_attention: str | None
+    why_no_blocks: str | None
+    """Why there are no transformer blocks whose tokens could be followed."""
+    reasons: Mapping[str, str | None]
+    """By method."""
 
     def why_not(self, method: Method) -> str | None:
-        if method.needs_attention and self.why_no_attention:
-            return self.why_no_attention
-        return self.why_no_classes if method.explains_class else None
+        return (self.why_no_classes if method.explains_class else None) or self.reasons.get(method.name)
+
+    @property
+    def offered(self) -> list[Method]:
+        """The best comes first."""
+        return [method for method in METHODS.values() if not self.why_not(method)]
 
     def choose(self, name: str, *, wants_attention: bool = False) -> Method:
         """The named method or, for `auto`, the best one that this model offers."""
         if name == "auto":
-            offered = [method for method in METHODS.values() if not self.why_not(method)]
-            method = offered[0] if offered and not wants_attention else METHODS["attention"]
+            method = self.offered[0] if self.offered and not wants_attention else METHODS["attention"]
         elif name in METHODS:
             method = METHODS[name]
         else:

@@ -11,6 +11,7 @@ from vitscope.catalog.classes import Label
 from vitscope.catalog.entries import Entry, Preprocessing
 from vitscope.errors import UsageError
 from vitscope.models.preprocessing import Prepared
+from vitscope.progress import Progress, Work, finish
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +48,18 @@ class Model:
         """(B, channels, H, W), on the network's device."""
         return torch.from_numpy(np.stack([image.pixels for image in images])).to(self.device)
 
+    def probabilities_of(self, inputs: Sequence[np.ndarray], batch_size: int = 0) -> Work[np.ndarray]:
+        """For inputs that are already prepared, by default in steps short enough to let other work in between."""
+        size = batch_size or min(16, max(1, 20 * 10**9 // (self.entry.macs or 10**10)))
+        rows = []
+        for start in range(0, len(inputs), size):
+            with torch.no_grad():
+                logits = self.network(torch.from_numpy(np.stack(inputs[start : start + size])).to(self.device))
+            rows.append(logits.float().softmax(dim=-1).cpu().numpy())
+            yield Progress(min(start + size, len(inputs)), len(inputs))
+        return np.concatenate(rows)
+
     def probabilities(self, images: Sequence[Prepared]) -> np.ndarray:
         """(B, classes)."""
         self.require_classes()
-        with torch.no_grad():
-            return self.network(self.batch(images)).float().softmax(dim=-1).cpu().numpy()
+        return finish(self.probabilities_of([image.pixels for image in images], len(images)))

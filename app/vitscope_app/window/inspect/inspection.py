@@ -218,7 +218,7 @@ class Inspection(QObject):
         if self._analysis is None or method is None or target is None or not method.explains_class:
             self._session.runner.drop((self, "evidence"))
         elif (method.name, target) not in self._evidence:
-            steps = one_step(self._analysis.evidence, method, target)
+            steps = self._analysis.evidence(method, target)
             self._start("evidence", steps, Lane.DEVICE, method.title, self._show_evidence)
 
     def _show_evidence(self, evidence: Evidence) -> None:

@@ -1,9 +1,12 @@
-"""ResNet (He et al. 2016): no attention, and a last feature map that is averaged."""
+"""ResNet and MobileNetV2: no attention, and a feature map that is averaged."""
+
+from collections.abc import Sequence
 
 from timm.models import ResNet
-from torch import Tensor, nn
+from torch import nn
 
-from vitscope.attention.anatomy import Anatomy
+from vitscope.architectures.mobilenet_v2 import MobileNetV2
+from vitscope.attention.anatomy import Anatomy, Features, channels_first
 
 
 class ResNetAnatomy(Anatomy):
@@ -12,8 +15,16 @@ class ResNetAnatomy(Anatomy):
         return type(network) is ResNet
 
     @property
-    def cam_layer(self) -> nn.Module:
-        return self.network.get_submodule("layer4")
+    def cam_sources(self) -> Sequence[Features]:
+        return [Features(self.network.layer4, channels_first)]
 
-    def spatial(self, features: Tensor) -> Tensor:
-        return features[0].permute(1, 2, 0)
+
+class MobileNetAnatomy(Anatomy):
+    @classmethod
+    def fits(cls, network: nn.Module) -> bool:
+        return type(network) is MobileNetV2
+
+    @property
+    def cam_sources(self) -> Sequence[Features]:
+        # The end of the last stage that has 4 × 4 positions at 32 px. Those after it have 2 × 2, and then one.
+        return [Features(self.network.features[6], channels_first)]
