@@ -11,8 +11,9 @@ from vitscope_app.phrases import giga, millions
 INTRODUCTION = """\
 # Model list
 
-`docs/model_list.py` writes this page from the catalogue. Parameters and GMACs are measured, as `vitscope profile` counts
-them. Top-1 is published, for ImageNet or, at 32 px, for CIFAR-10. [Models](models.md) explains the last two columns.
+`docs/model_list.py` writes this page from the catalogue. Parameters and GMACs are measured, as `vitscope profile`
+counts them. Top-1 is published, for ImageNet or, at 32 px, for CIFAR-10. [Models](models.md) explains the last two
+columns.
 """
 HEADER = "| MODEL | Paper | Input | Parameters | GMACs | Top-1 | Trust | Weights |\n|---|---|--:|--:|--:|--:|---|---|"
 

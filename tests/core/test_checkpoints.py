@@ -72,7 +72,7 @@ def test_a_thousand_outputs_are_not_taken_for_imagenet(tmp_path):
     file = saved(state_of(classes=1000), tmp_path)
     assert vitscope.load("cct_2_3x2", file).classes[281] == "class 281"
     assert vitscope.load("cct_2_3x2", file, classes="ImageNet").classes[281] == "tabby"
-    with pytest.raises(VitscopeError, match="2 class names, but .* 1,000 outputs"):
+    with pytest.raises(VitscopeError, match=r"2 class names, but .* 1,000 outputs"):
         vitscope.load("cct_2_3x2", file, classes=["a", "b"])
 
 
@@ -105,7 +105,7 @@ def test_a_file_for_another_model_says_which(tmp_path):
     file = saved(state_of("cct_7_3x2"), tmp_path)
     with pytest.raises(VitscopeError, match=r"weights.pth does not fit ResNet-18: .*missing.*It fits cct_7_3x2\."):
         vitscope.load("resnet18", file)
-    with pytest.raises(VitscopeError, match="does not say which model.*cct_7_3x2"):
+    with pytest.raises(VitscopeError, match=r"does not say which model.*cct_7_3x2"):
         vitscope.load(file)
 
 
@@ -163,7 +163,7 @@ def test_a_tiny_file_cannot_ask_for_a_huge_head(tmp_path):
 
 
 def test_without_weights_it_is_random_and_says_where_to_get_them():
-    with pytest.warns(UserWarning, match="random weights.*by hand.*coeusguo/ceit"):
+    with pytest.warns(UserWarning, match=r"random weights.*by hand.*coeusguo/ceit"):
         assert vitscope.load("ceit_t").random_weights
 
 

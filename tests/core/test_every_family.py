@@ -1,5 +1,6 @@
 import gc
 import weakref
+from itertools import pairwise
 
 import numpy as np
 import psutil
@@ -7,7 +8,7 @@ import pytest
 
 import vitscope
 from support.files import SAMPLES
-from support.models import catalogue_sweep
+from support.models import catalogue_sweep, untrained
 from vitscope import VitscopeError
 from vitscope.attention.record import BUDGET
 from vitscope.explain import abilities, analysis
@@ -22,10 +23,6 @@ CAT = vitscope.read_image(SAMPLES / "cat.jpg")
 SWIN = "swin_tiny_patch4_window7_224"
 QUICK = {SWIN, "cct_2_3x2", "levit_128s", "t2t_vit_12", "ceit_t", "vt_r18", "dynamicvit_deit_s", "crossvit_tiny_240"}
 QUICK |= {"halonet26t", "cvt_13", "pslt_tiny", "nest_t_cifar", "tnt_s_patch16_224", "mobilenetv2_100_cifar"}
-
-
-def untrained(name):
-    return vitscope.load(name, "random", "cpu")
 
 
 @pytest.mark.parametrize("entry", catalogue_sweep(QUICK))
@@ -52,7 +49,7 @@ def test_every_entry_predicts_and_every_method_works_or_says_why_not(entry):
             assert depth.predictions[-1] == pytest.approx(found.findings.probabilities, abs=1e-5)
         for layer in (0, 1, last):
             lesson = prepare_lesson(found, layer, 0)
-            assert lesson.weights == pytest.approx(found.findings.attention.layers[layer].weights[:, 0], abs=1e-4)
+            assert np.allclose(lesson.weights, found.findings.attention.layers[layer].weights[:, 0], atol=1e-4)
             assert lesson.arithmetic(*lesson.row(None), 0)
 
 
@@ -78,7 +75,7 @@ def test_dynamicvit_shows_which_patches_survive():
     model = untrained("dynamicvit_deit_s")
     alive = [model.explain(CAT, "attention", layer=layer).values > 0 for layer in (0, 3, 6, 9)]
     assert [mask.sum() for mask in alive] == [196, 137, 96, 67]
-    assert all((later <= earlier).all() for earlier, later in zip(alive, alive[1:], strict=False))
+    assert all((later <= earlier).all() for earlier, later in pairwise(alive))
     dropped = model.explain(CAT).box.cell((14, 14), *np.argwhere(~alive[3])[0]).centre
     heatmap = model.explain(CAT, query=dropped)
     assert "dropped patch" in heatmap.title and not heatmap.values.any()
@@ -122,8 +119,6 @@ def test_switching_off_a_head_is_zeroing_its_values(name):
     for key, parameter in model.network.named_parameters():
         if key.endswith(("qkv.weight", "proj.weight")):
             parameter.data *= 5
-        elif parameter.ndim == 1 and not parameter.any() and key.endswith("weight"):
-            parameter.data += 1
     found = Analysis(model._model, CAT)
     plain, silenced = predict_if(found, (), ()), predict_if(found, (), {(0, 1)})
     layer = next(iter(found.anatomy.sites))

@@ -43,7 +43,7 @@ def test_an_id_is_downloaded_once(hub, request, tmp_path):
 
 
 def test_a_missing_id_is_named(hub):
-    with pytest.raises(VitscopeError, match="someone/gone.*404"):
+    with pytest.raises(VitscopeError, match=r"someone/gone.*404"):
         vitscope.load("someone/gone")
 
 

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from support.files import DATA, SAMPLES, needs_data
 from support.models import real_model
@@ -76,3 +77,34 @@ def test_a_gpu_agrees_with_the_cpu(name):
     assert on_gpu.predict([cat]) == pytest.approx(on_cpu.predict([cat]), rel=0.02)
     maps = [model.explain(cat, target=0).values.ravel() for model in (on_gpu, on_cpu)]
     assert np.abs(maps[0] - maps[1]).max() <= 0.05 * np.abs(maps[1]).max()
+
+
+@needs_data
+@pytest.mark.parametrize("name", [VIT, "resnet50"])
+def test_of_two_photos_side_by_side_each_class_lies_on_its_own(name):
+    model, paths = real_model(name), sorted((DATA / "photos").iterdir())
+    classes = {path: [label.wordnet_id for label in model._model.labels].index(path.name[:9]) for path in paths}
+    shares = []
+    for pair in zip(paths[:15], paths[15:], strict=True):
+        image = Image.new("RGB", (448, 448))  # square, so that a centre crop keeps both
+        for side, path in enumerate(pair):
+            image.paste(read_image(path).resize((224, 448)), (224 * side, 0))
+        for side, path in enumerate(pair):
+            heat = np.nan_to_num(model.explain(image, target=classes[path]).to_array()).clip(0)
+            shares.append(heat[:, 224 * side : 224 * side + 224].sum() / max(heat.sum(), 1e-12))
+    print(f"{name}: mean {np.mean(shares):.1%} on its own half; {sum(s >= 0.7 for s in shares)} of 30 reach 70%")
+    assert np.mean(shares) >= 0.7
+
+
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [(VIT, "balanced-gradient"), (VIT, "grad-attention"), (VIT, "grad-cam"), ("resnet50", "grad-cam")],
+)
+def test_random_weights_destroy_the_maps_of_a_class(name, method):
+    trained, untrained, agreements = real_model(name), load(name, "random", "cpu"), []
+    for path in sorted(SAMPLES.iterdir()):
+        before = trained.explain(read_image(path), method, hide_sinks=False)
+        after = untrained.explain(read_image(path), method, before.target, hide_sinks=False)
+        agreements.append(np.corrcoef(before.values.ravel(), after.values.ravel())[0, 1] if after.values.any() else 0)
+    print(f"{name}, {method}: correlations {np.round(agreements, 2)}")
+    assert np.mean(np.abs(agreements)) < 0.3

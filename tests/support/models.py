@@ -66,6 +66,14 @@ def real_model(name):
         pytest.skip(f"needs the network once: {error}")
 
 
+def untrained(name):
+    model = vitscope.load(name, "random", "cpu")
+    for key, parameter in model.network.named_parameters():
+        if parameter.ndim == 1 and key.endswith("weight") and not parameter.any():
+            parameter.data.fill_(0.1)  # a norm that starts at zero would switch its branch off
+    return model
+
+
 @pytest.fixture
 def no_network(monkeypatch):
     def refuse(*_):

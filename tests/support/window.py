@@ -51,6 +51,7 @@ class Driver:
 @pytest.fixture
 def open_window(qtbot):
     from vitscope.catalog.request import Request
+    from vitscope_app.window.model_slot import _in_memory
     from vitscope_app.window.shell import Shell
 
     shells = []
@@ -68,6 +69,7 @@ def open_window(qtbot):
     yield opener
     for shell in shells:
         shell.session.close()
+    _in_memory.clear()  # the next test's tiny models must not be these, with their hooks
     gc.collect(1)
     gc.enable()
 

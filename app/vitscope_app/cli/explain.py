@@ -1,34 +1,25 @@
 """Draw a heatmap over an image."""
 
 import argparse
-import re
 from pathlib import Path
 
 from vitscope.catalog.classes import find_label
 from vitscope.errors import UsageError
-from vitscope.explain.methods import METHOD_NAMES
 from vitscope_app.cli.console import print_json, say, warn, with_progress
-from vitscope_app.cli.options import add_device, add_json, add_model, load_chosen_model
+from vitscope_app.cli.options import add_device, add_json, add_map_options, add_model, load_chosen_model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("image", metavar="IMAGE", type=Path)
     add_model(parser)
     add_device(parser)
-    parser.add_argument(
-        "--method", type=str.lower, choices=METHOD_NAMES, default="auto", help="default: the best for the model"
-    )
+    add_map_options(parser)
     parser.add_argument(
         "--out",
         metavar="FILE",
         type=Path,
         help="a .png or .jpg figure, or the raw .npy array (default: IMAGE's name and -heatmap.png, in this folder)",
     )
-    parser.add_argument("--target", metavar="CLASS", help="the class to explain, by name or index (default: the top)")
-    parser.add_argument("--layer", type=int, default=-1, help="from 0, or from the end if negative (default: -1)")
-    parser.add_argument("--head", type=int, help="from 0 (default: the mean of all)")
-    parser.add_argument("--query", metavar="X,Y", type=_point, help="the pixel whose attention to show")
-    parser.add_argument("--show-sinks", action="store_true", help="outline sink tokens instead of hiding them")
     add_json(parser)
 
 
@@ -59,11 +50,3 @@ def run(options: argparse.Namespace) -> int:
     else:
         say(f"{out}: {' · '.join(filter(None, [heatmap.title, model.title, sink_note(heatmap)]))}")
     return 0
-
-
-def _point(text: str) -> tuple[float, float]:
-    try:
-        x, y = map(float, re.split(r"[,;x\s]+", text.strip("() ")))
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not two numbers, such as 120,80") from None
-    return x, y

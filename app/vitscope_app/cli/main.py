@@ -11,12 +11,14 @@ from collections.abc import Sequence
 from vitscope import __version__
 from vitscope.environment import prepare_environment
 from vitscope.errors import UsageError, VitscopeError
-from vitscope_app.cli import classify, doctor, explain, import_model, models, open_window, profile, remove
+from vitscope_app.cli import classify, doctor, explain, figure, import_model, models, open_window, profile, rank, remove
 from vitscope_app.cli.console import warn
 
 COMMANDS = {
     "classify": classify,
     "explain": explain,
+    "figure": figure,
+    "rank": rank,
     "profile": profile,
     "models": models,
     "import": import_model,

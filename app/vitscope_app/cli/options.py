@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import re
 from typing import TYPE_CHECKING
 
 from vitscope.catalog.listing import DEFAULT_MODEL, lookup
 from vitscope.catalog.request import Request
+from vitscope.explain.methods import METHOD_NAMES
 from vitscope_app.cli.console import warn, with_progress
 from vitscope_app.phrases import download_size
 
@@ -36,6 +38,25 @@ def add_device(parser: argparse.ArgumentParser) -> None:
 
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, alone on standard output")
+
+
+def add_map_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--method", type=str.lower, choices=METHOD_NAMES, default="auto", help="default: the best for the model"
+    )
+    parser.add_argument("--target", metavar="CLASS", help="the class to explain, by name or index (default: the top)")
+    parser.add_argument("--layer", type=int, default=-1, help="from 0, or from the end if negative (default: -1)")
+    parser.add_argument("--head", type=int, help="from 0 (default: the mean of all)")
+    parser.add_argument("--query", metavar="X,Y", type=_point, help="the pixel whose attention to show")
+    parser.add_argument("--show-sinks", action="store_true", help="outline sink tokens instead of hiding them")
+
+
+def _point(text: str) -> tuple[float, float]:
+    try:
+        x, y = map(float, re.split(r"[,;x\s]+", text.strip("() ")))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not two numbers, such as 120,80") from None
+    return x, y
 
 
 def positive_integer(text: str) -> int:

@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from PySide6.QtCore import QObject, Signal
 
 from vitscope.catalog.entries import Choice
 from vitscope.catalog.listing import lookup
-from vitscope.catalog.request import Request
+from vitscope.catalog.request import RANDOM, Request
 from vitscope.errors import VitscopeError
 from vitscope.explain.methods import Abilities
 from vitscope.progress import Progress
@@ -28,6 +29,10 @@ class Loaded:
     model: Model
     abilities: Abilities
     cost: Cost
+
+
+# Two slots that want the same catalogue model share it.
+_in_memory: WeakValueDictionary[tuple[Request, str], Loaded] = WeakValueDictionary()
 
 
 class ModelSlot(QObject):
@@ -68,6 +73,13 @@ class ModelSlot(QObject):
             self.request, self.choice, self.loaded = request, _listed(request.name), None
         self.load()
 
+    def share(self, other: ModelSlot) -> None:
+        """Take the other slot's model as it is, whatever it came from."""
+        self._runner.drop(self)
+        self.request, self.choice, self.loaded, self.problem = other.request, other.choice, other.loaded, None
+        self.changed.emit()
+        self.load()
+
     def load(self) -> None:
         """Fetch the weights if need be. Does nothing if the model is here, or on its way."""
         if self.loaded or self.busy:
@@ -79,7 +91,7 @@ class ModelSlot(QObject):
             job.title = f"Downloading {title}" if progress.unit == "bytes" else f"Loading {title}"
 
         job = Job(
-            _load(self.request, self._device),
+            _load(self.request, self.choice, self._device),
             Lane.NETWORK,
             f"Loading {title}",
             slot=self,
@@ -115,7 +127,7 @@ def import_torch() -> Steps[None]:
     import_module("vitscope.importing")
 
 
-def _load(request: Request, device_name: str) -> Steps[Loaded]:
+def _load(request: Request, choice: Choice | None, device_name: str) -> Steps[Loaded]:
     yield from import_torch()
     from vitscope.engines.devices import choose_device
     from vitscope.explain.abilities import abilities_of
@@ -123,10 +135,18 @@ def _load(request: Request, device_name: str) -> Steps[Loaded]:
     from vitscope.models.blueprint import resolve
     from vitscope.models.loading import assemble
 
-    device = choose_device(device_name)
+    device, key = choose_device(device_name), (request, device_name)
+    if (
+        choice
+        and choice.availability != "imported"
+        and (loaded := _in_memory.get(key))
+        and request.weights in (None, RANDOM)
+    ):  # a file may have changed
+        return loaded
     yield Lane.NETWORK
     blueprint = yield from resolve(request)
     yield Progress(0)
     yield Lane.DEVICE
     model = assemble(blueprint, device)
-    return Loaded(model, abilities_of(model), cost_of(model))
+    loaded = _in_memory[key] = Loaded(model, abilities_of(model), cost_of(model))
+    return loaded

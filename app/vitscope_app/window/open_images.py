@@ -9,22 +9,28 @@ from PySide6.QtGui import QImage
 
 from vitscope.data.folders import MAX_IMAGES, Found, find_images
 from vitscope.errors import VitscopeError
-from vitscope_app.window.jobs import Job, JobRunner, Lane, Steps
+from vitscope_app.window.jobs import Job, JobRunner, Lane, Steps, one_step
+from vitscope_app.window.pictures import Photo, read_photo
 
 
 class OpenImages(QObject):
     list_changed = Signal()
     current_changed = Signal()
+    photo_changed = Signal()
+    """The current image is being read, has been read, or cannot be."""
     problem = Signal(str)
 
     def __init__(self, runner: JobRunner, parent: QObject) -> None:
         super().__init__(parent)
         self.paths: list[Path] = []
         self.index = -1
+        self.photo: Photo | None = None
+        self.photo_problem: str | None = None
         self._runner = runner
         self._places: dict[Path, int] = {}
         self._pasted: tempfile.TemporaryDirectory[str] | None = None
         self._paste_count = 0
+        self.current_changed.connect(self._read_current)
 
     @property
     def current(self) -> Path | None:
@@ -64,6 +70,20 @@ class OpenImages(QObject):
     def close(self) -> None:
         if self._pasted:
             self._pasted.cleanup()
+
+    def _read_current(self) -> None:
+        self._runner.drop(self)
+        self._set_photo(None)
+        if self.current:
+            job = Job(
+                one_step(read_photo, self.current), Lane.DECODE, slot=self, interactive=True, on_done=self._set_photo
+            )
+            job.on_error = lambda problem: self._set_photo(None, problem)
+            self._runner.start(job)
+
+    def _set_photo(self, photo: Photo | None, problem: str | None = None) -> None:
+        self.photo, self.photo_problem = photo, problem
+        self.photo_changed.emit()
 
     def _start(self, steps: Steps[Found]) -> None:
         job = Job(steps, Lane.FILES, "Looking for images", interactive=True, on_done=self._add, on_cancel=lambda: None)

@@ -22,6 +22,7 @@ from vitscope_app.window.widgets.workspace import Workspace
 
 _WORKSPACES = {
     "Inspect": "What does this model see in this image?",
+    "Compare": "How do these models differ on this image?",
     "Models": "Which architectures exist, how do they work, what do they cost?",
 }
 

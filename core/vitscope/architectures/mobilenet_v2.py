@@ -1,4 +1,4 @@
-"""MobileNetV2 (Sandler et al., arXiv:1801.04381) as a CIFAR baseline. It keeps ImageNet's strides, and ends at 1 × 1."""
+"""MobileNetV2 (Sandler et al., arXiv:1801.04381) as a CIFAR baseline. It keeps ImageNet's strides."""
 
 from torch import Tensor, nn
 from torchvision.models import mobilenet_v2

@@ -1,4 +1,4 @@
-"""PSLT: Wu et al., "A Light-Weight Vision Transformer With Ladder Self-Attention and Progressive Shift", arXiv:2304.03481."""
+"""PSLT: Wu et al., "A Light-Weight Vision Transformer With Ladder Self-Attention", arXiv:2304.03481."""
 
 import torch
 from timm.layers import DropPath, SqueezeExcite

@@ -69,6 +69,14 @@ class AttentionRecord:
             raise HeadsAbsentError
         return layer.geometry.keys.on_grid(layer.spread(layer.rows(point), head))
 
+    def survival(self) -> np.ndarray | None:
+        """(rows, columns): the last layer that each patch is a key in, if the model drops any."""
+        keys = [layer.geometry.keys for layer in self.layers]
+        if len({tokens.grid for tokens in keys}) > 1 or not all(tokens.placed.any() for tokens in keys):
+            return None
+        last = np.sum([tokens.on_grid(np.ones(tokens.cells.shape)) > 0 for tokens in keys], axis=0) - 1
+        return last if np.ptp(last) else None
+
     def rollout(self, index: int, point: Point | None, *, stays: float = 0.5, moves: float = 0.5) -> np.ndarray:
         """One row of the product of `stays` · I + `moves` · (mean A), up to a layer (Abnar and Zuidema 2020).
 

@@ -19,7 +19,7 @@ class Preprocessing:
 
     size: int = 224
     fit: Fit = "crop"
-    """Whether the short side, both sides or the long side are resized to `size / crop_fraction`, before the centre is cut out."""
+    """Whether the short side, both or the long side go to `size / crop_fraction`, before the centre is cut out."""
     crop_fraction: float = 0.875
     interpolation: Interpolation = "bicubic"
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)

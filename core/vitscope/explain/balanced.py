@@ -1,7 +1,7 @@
 """The balanced gradient's backward pass (after Mehri et al., "LibraGrad", CVPR 2025, without its bias terms).
 
-Three factors count as constants: the attention matrix, LayerNorm's 1/σ and the activation's gate. The forward values stay as
-they are. The tap detaches the first; this mode detaches the other two.
+Three factors count as constants: the attention matrix, LayerNorm's 1/σ and the activation's gate. The forward
+values stay as they are. The tap detaches the first; this mode detaches the other two.
 """
 
 from collections.abc import Callable, Mapping, Sequence

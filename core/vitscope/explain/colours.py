@@ -26,6 +26,17 @@ class Scale:
         """(256, 3) bytes, from `low` to `high`."""
         return colour_tables()[self.low < 0]
 
+    def paint(self, values: np.ndarray) -> np.ndarray:
+        """RGB bytes. NaN gets the lowest colour."""
+        levels = (values - self.low) * (255 / (self.high - self.low or 1))
+        return self.colours.take(np.fmin(np.fmax(levels, 0), 255).astype(np.uint8), axis=0)
+
+
+def plain_scale(values: np.ndarray, percentile: float = 100) -> Scale:
+    """For numbers that are no heatmap."""
+    high = float(np.percentile(np.abs(values), percentile)) or 1.0
+    return Scale(-high if values.min() < 0 else 0.0, high, "", "")
+
 
 def scale_of(heatmap: Heatmap) -> Scale:
     """Topped at the 99th percentile, so that one hot cell does not leave the rest black."""
@@ -56,12 +67,9 @@ def colour_tables() -> tuple[np.ndarray, np.ndarray]:
 
 def colour(heatmap: Heatmap, *, smooth: bool = False) -> np.ndarray:
     """RGB bytes that tile `heatmap.box`: one pixel per cell, or a finer picture that is interpolated between cells."""
-    scale = scale_of(heatmap)
-    levels = (heatmap.values - scale.low) * (255 / (scale.high - scale.low))
+    values, size = heatmap.values, (_SMOOTH_SIDE, _SMOOTH_SIDE)
     if smooth:
-        size = _SMOOTH_SIDE, _SMOOTH_SIDE
-        levels = np.asarray(Image.fromarray(levels).resize(size, Image.Resampling.BICUBIC))
+        values = np.asarray(Image.fromarray(values).resize(size, Image.Resampling.BICUBIC))
         if heatmap.reach is not None:  # the blending must not carry heat over a window's edge
-            inside = np.asarray(Image.fromarray(heatmap.reach).resize(size, Image.Resampling.NEAREST))
-            levels = np.where(inside, levels, -scale.low * 255 / (scale.high - scale.low))
-    return scale.colours.take(np.fmin(np.fmax(levels, 0), 255).astype(np.uint8), axis=0)
+            values = values * np.asarray(Image.fromarray(heatmap.reach).resize(size, Image.Resampling.NEAREST))
+    return scale_of(heatmap).paint(values)

@@ -33,13 +33,9 @@ def verdict(curves: Curves, chance: Curves) -> str:
     hot, cold = curves.hottest_first.mean(), curves.coldest_first.mean()
     if max(curves.whole, hot, cold) < 0.01:
         return "The model gives this class under 1% whatever is greyed out, so the test cannot judge the map."
-    share = curves.score / max(curves.whole, hot, cold)
-    if share > 0.15 and curves.score > 2 * abs(chance.score):
-        meaning = "the map points at what the model needs"
-    else:
-        meaning = (
-            "the map points the wrong way" if share < -0.15 else "on this image the map says little more than chance"
-        )
+    meaning = "on this image the map says little more than chance"
+    if abs(curves.score) > max(0.15 * max(curves.whole, hot, cold), 1.5 * abs(chance.score)):
+        meaning = "the map points at what the model needs" if curves.score > 0 else "the map points the wrong way"
     return (
         f"Greying out the hottest parts leaves {hot:.0%} on average, and the coldest {cold:.0%}: {meaning} "
         f"(score {curves.score:.2f}; a random order scores {chance.score:.2f})."

@@ -1,6 +1,5 @@
 """How long one image takes on this machine."""
 
-import statistics
 import time
 
 import torch
@@ -15,7 +14,7 @@ _MOST_RUNS, _FEWEST_RUNS, _ENOUGH_SECONDS = 20, 3, 1.0
 
 
 def measure_latency(model: Model) -> Work[float]:
-    """The median of several forward passes after a warm-up, in milliseconds."""
+    """The fastest of several forward passes after a warm-up, in milliseconds: other work can only add to it."""
     pixels = torch.randn(1, *model.preprocessing.input_shape, generator=torch.Generator().manual_seed(0))
     pixels = pixels.to(model.device)
     seconds: list[float] = []
@@ -25,7 +24,7 @@ def measure_latency(model: Model) -> Work[float]:
             model.network(pixels).cpu()  # the copy waits for a GPU to finish
         seconds.append(time.perf_counter() - started)
         yield Progress(len(seconds))
-    return 1000 * statistics.median(seconds[1:])
+    return 1000 * min(seconds[1:])
 
 
 def measure_entry_latency(entry: Entry, device: torch.device) -> Work[float]:

@@ -15,8 +15,8 @@ from vitscope.explain.figure import draw_figure, save_heatmap
 from vitscope.measure.predictions import classify_files, write_predictions
 from vitscope_app.phrases import command_line, counted
 from vitscope_app.window.dialogs import ask_save
-from vitscope_app.window.inspect.inspection import Inspection
 from vitscope_app.window.inspect.stage import Stage
+from vitscope_app.window.inspection import Inspection
 from vitscope_app.window.jobs import Job, Lane, Steps, one_step
 from vitscope_app.window.pictures import to_qimage
 from vitscope_app.window.session import Session
@@ -76,14 +76,14 @@ class Exports(QObject):
         self._session.notice.emit("Copied the figure")
 
     def _copy_command(self) -> None:
-        wish, method = self._inspection.wish, self._inspection.shown_method
+        wish, method, query = self._inspection.wish, self._inspection.shown_method, self._inspection.query
         if method is None:
             return
         words = ["explain", str(self._session.images.current), *self._session.model.request.arguments]
         given = {
             "layer": self._inspection.layer,
-            "head": wish.head,
-            "query": wish.query and "{:.2f},{:.2f}".format(*wish.query),
+            "head": self._inspection.head,
+            "query": query and "{:.2f},{:.2f}".format(*query),
         }
         options = {name: value for name, value in given.items() if name in method.options and value is not None}
         if method.explains_class:

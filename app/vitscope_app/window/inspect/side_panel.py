@@ -1,16 +1,15 @@
 """The predictions, and the controls that choose the map."""
 
 from PySide6.QtCore import QSignalBlocker, Qt, QTimer
-from PySide6.QtGui import QStandardItemModel
-from PySide6.QtWidgets import QCheckBox, QComboBox, QWidget
+from PySide6.QtWidgets import QCheckBox, QWidget
 
-from vitscope.explain.methods import METHODS
-from vitscope_app.window.inspect.inspection import Inspection
+from vitscope_app.window.inspection import Inspection
 from vitscope_app.window.model_slot import ModelSlot
 from vitscope_app.window.theme import icon
 from vitscope_app.window.widgets.class_search import ClassSearch
 from vitscope_app.window.widgets.head_grid import HeadGrid
-from vitscope_app.window.widgets.parts import boxed, column, disable_because, icon_button, label, row, slider, tip
+from vitscope_app.window.widgets.method_box import MethodBox
+from vitscope_app.window.widgets.parts import boxed, column, disable_because, icon_button, label, row, slider
 from vitscope_app.window.widgets.prediction_bars import PredictionBars
 
 _PLAY_INTERVAL_MS = 450
@@ -27,11 +26,7 @@ class SidePanel(QWidget):
         self.bars = PredictionBars(rows=5)
         self.search = ClassSearch()
         self.no_classes = label("", "muted", wrap=True)
-        self.method = QComboBox()
-        self.method.setAccessibleName("Heatmap method")
-        self.method.addItem("Best for this model", "auto")
-        for method in METHODS.values():
-            self.method.addItem(method.title, method.name)
+        self.method = MethodBox(inspection)
         self.summary = label("", "muted", wrap=True)
         self.summary.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.summary.setMinimumHeight(2 * self.fontMetrics().lineSpacing())
@@ -65,7 +60,6 @@ class SidePanel(QWidget):
 
         self.bars.chosen.connect(inspection.explain_class)
         self.search.chosen.connect(inspection.explain_class)
-        self.method.activated.connect(lambda index: inspection.choose_method(self.method.itemData(index)))
         self.layer.valueChanged.connect(inspection.choose_layer)
         self.play.toggled.connect(self._play)
         self._player.timeout.connect(self._next_layer)
@@ -81,7 +75,8 @@ class SidePanel(QWidget):
         loaded = self._slot.loaded
         waiting = None if self._inspection.findings else "There is no result yet."
         self._refresh_classes(loaded.abilities.why_no_classes if loaded else None, waiting)
-        self._refresh_methods()
+        method = self._inspection.shown_method if self._inspection.wish.pinned else self._inspection.method
+        self.summary.setText(method.summary if method else "")
         self._refresh_attention(loaded.abilities.why_no_attention if loaded else None, waiting)
         self._refresh_heads()
 
@@ -95,20 +90,6 @@ class SidePanel(QWidget):
         self.no_classes.setVisible(why_not is not None)
         self.bars.setVisible(why_not is None)
         self.search.setVisible(why_not is None)
-
-    def _refresh_methods(self) -> None:
-        loaded, method = self._slot.loaded, self._inspection.method
-        disable_because(self.method, None if loaded else "The model is not loaded yet.")
-        self.method.setCurrentIndex(self.method.findData(self._inspection.wish.method))
-        method = self._inspection.shown_method if self._inspection.wish.pinned else method
-        self.summary.setText(method.summary if method else "")
-        items = self.method.model()
-        if loaded and isinstance(items, QStandardItemModel):
-            self.method.setItemText(0, f"Best: {loaded.abilities.choose('auto').title}")
-            for position, each in enumerate(METHODS.values(), 1):
-                why_not = loaded.abilities.why_not(each)
-                items.item(position).setEnabled(why_not is None)
-                items.item(position).setToolTip(tip(why_not or each.summary))
 
     def _refresh_attention(self, why_not: str | None, waiting: str | None) -> None:
         findings = self._inspection.findings
@@ -127,7 +108,7 @@ class SidePanel(QWidget):
         self.layer_name.setText(f"Layer {index}")
 
     def _refresh_heads(self) -> None:
-        self.heads.show_heads(self._inspection.head_maps(), self._inspection.wish.head)
+        self.heads.show_heads(self._inspection.head_maps(), self._inspection.head)
 
     def _play(self, playing: bool) -> None:
         self.play.setIcon(icon("pause" if playing else "play"))

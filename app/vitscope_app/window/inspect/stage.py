@@ -1,20 +1,19 @@
-"""The photo and its heatmap, with the title above and the legend below."""
+"""The photo and its heatmap, with the legend below. The workspace places the title, which may span a tool too."""
 
 from PySide6.QtWidgets import QCheckBox, QSizePolicy, QWidget
 
 from vitscope.explain.colours import DEFAULT_OPACITY
 from vitscope.explain.figure import sink_note
-from vitscope_app.window.inspect.inspection import Inspection
-from vitscope_app.window.session import Session
+from vitscope_app.window.inspection import Inspection
 from vitscope_app.window.widgets.heatmap_view import HeatmapView
 from vitscope_app.window.widgets.legend import Legend
-from vitscope_app.window.widgets.parts import Line, column, icon_button, label, row, slider, tip
+from vitscope_app.window.widgets.parts import Line, boxed, column, icon_button, label, row, slider, tip
 
 
 class Stage(QWidget):
-    def __init__(self, inspection: Inspection, session: Session) -> None:
+    def __init__(self, inspection: Inspection) -> None:
         super().__init__()
-        self._inspection, self._session = inspection, session
+        self._inspection = inspection
         self.title = Line("", "heading")
         self.hint = Line("", "muted")
         for line in (self.title, self.hint):  # they change with every hover, which must not move the layout
@@ -32,46 +31,51 @@ class Stage(QWidget):
             icon_button("fit", "Fit the photo (0)", self.view.fit),
             spacing=0,
         )
-        controls = row(self.legend, None, label("Opacity"), self.opacity, self.smooth, zooms, spacing=10)
-        self.setLayout(column(column(self.title, self.hint, spacing=1), (self.view, 1), controls, spacing=6))
+        self._looks = boxed(row(label("Opacity"), self.opacity, self.smooth, zooms, spacing=10))
+        controls = row(self.legend, None, self._looks)
+        self.setLayout(column((self.view, 1), controls, spacing=6))
 
         self.view.hovered.connect(inspection.hover)
         self.view.clicked.connect(inspection.pin)
         self.view.stepped.connect(inspection.move_pin)
         self.view.escaped.connect(lambda: inspection.pin(None))
         self.opacity.valueChanged.connect(lambda value: self.view.set_opacity(value / 100))
-        self.smooth.toggled.connect(self._refresh)
-        inspection.changed.connect(self._refresh)
-        inspection.map_changed.connect(self._refresh)
+        self.smooth.toggled.connect(self.refresh)
+        inspection.changed.connect(self.refresh)
+        inspection.map_changed.connect(self.refresh)
 
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         inspection = self._inspection
         heatmap, findings = inspection.heatmap(), inspection.findings
         self.view.show_photo(inspection.photo, inspection.problem or "")
+        heatmap = None if self.view.brush else heatmap
         self.view.show_heatmap(heatmap, findings.box if findings else None, smooth=self.smooth.isChecked())
         self.legend.show_heatmap(heatmap)
-        self.title.setText(heatmap.title if heatmap else self._state())
+        self.title.setText(
+            heatmap.title if heatmap else "The photo" if self.view.brush and findings else inspection.state
+        )
         notes = [
             inspection.photo.image.info.get("note", "") if inspection.photo else "",
             self._gesture(),
             sink_note(heatmap) if heatmap else "",
+            "The blue line encloses what it can attend to" if heatmap and heatmap.reach_outline else "",
         ]
         self.hint.setText(" · ".join(filter(None, notes)))
 
-    def _state(self) -> str:
-        inspection, slot = self._inspection, self._session.model
-        if inspection.problem:
-            return inspection.problem if inspection.photo else "This file cannot be shown"
-        if inspection.photo is None:
-            return "Reading the image…"
-        if slot.loaded is None:
-            return f"Waiting for {slot.title}…" if slot.busy else "No model is loaded"
-        return "Working out the heatmap…" if inspection.findings else "Predicting…"
+    def set_compact(self, compact: bool) -> None:
+        """Beside a tool there is room for the legend only."""
+        self._looks.setVisible(not compact)
 
     def _gesture(self) -> str:
         findings, wish = self._inspection.findings, self._inspection.wish
+        if self.view.brush:
+            return "Drag to paint"
         if findings is None or findings.attention is None:
             return ""
+        if self._inspection.layer not in self._inspection.patch_layers:
+            return "This layer's queries are not patches"
         if wish.pinned:
             return "Pinned: click the patch again, or press Esc, to let go"
-        return "Click to pin this patch" if wish.hovered else "Move over the photo to see where each patch looks"
+        return (
+            "Click to pin this patch" if self._inspection.query else "Move over the photo to see where each patch looks"
+        )

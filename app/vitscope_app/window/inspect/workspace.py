@@ -1,38 +1,62 @@
 """Inspect, put together."""
 
-from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QStackedWidget
+from importlib import import_module
 
+from PySide6.QtGui import QAction, QHideEvent, QShowEvent
+from PySide6.QtWidgets import QStackedWidget, QTabBar
+
+from vitscope_app.window.figure_dialog import FigureDialog
 from vitscope_app.window.inspect.exports import Exports
-from vitscope_app.window.inspect.inspection import Inspection
 from vitscope_app.window.inspect.side_panel import SidePanel
 from vitscope_app.window.inspect.stage import Stage
+from vitscope_app.window.inspect.tool import Tool
 from vitscope_app.window.inspect.welcome import Welcome
+from vitscope_app.window.inspection import Inspection
+from vitscope_app.window.saving import save_picture
 from vitscope_app.window.session import Session
 from vitscope_app.window.widgets.banner import Banner
 from vitscope_app.window.widgets.filmstrip import Filmstrip
 from vitscope_app.window.widgets.model_picker import ModelPicker
-from vitscope_app.window.widgets.parts import Line, boxed, column, label, menu_button, row
+from vitscope_app.window.widgets.parts import Line, action, boxed, column, disable_because, label, menu_button, row
 from vitscope_app.window.widgets.workspace import Workspace
+
+_TOOLS = {
+    "How attention works": ("lesson", "LessonTool"),
+    "Through the depth": ("depth", "DepthTool"),
+    "Trust": ("trust", "TrustTool"),
+    "What if": ("what_if", "WhatIfTool"),
+}
 
 
 class InspectWorkspace(Workspace):
     def __init__(self, session: Session, open_images: QAction, open_folder: QAction) -> None:
         super().__init__()
         self._session = session
-        self.inspection = Inspection(session, self)
+        self.inspection = Inspection(session, session.model, self)
         self.picker = ModelPicker(session, session.model)
         self.facts = Line("", "muted")
         self.banner = Banner(closable=False)
         self.welcome = Welcome(session, open_images, open_folder)
-        self.stage = Stage(self.inspection, session)
+        self.stage = Stage(self.inspection)
         self.panel = SidePanel(self.inspection, session.model)
         self.filmstrip = Filmstrip(session)
         self.exports = Exports(session, self.inspection, self.stage)
-        self.saving, self.copying = self.exports.saving, self.exports.copying
+        self.save_view = action(self, "Save this &view…", self._save_view)
+        self.make_figure = action(self, "Make a &grid or an animation…", self.open_figure_dialog)
+        self.saving = [*self.exports.saving, self.save_view, self.make_figure]
+        self.copying = self.exports.copying
         self.pages = QStackedWidget()
         self.pages.addWidget(self.welcome)
-        self.pages.addWidget(boxed(row((column((self.stage, 1), self.filmstrip), 1), self.panel, spacing=14)))
+        self.tabs = QTabBar(expanding=False, drawBase=False)
+        for title in ("Heatmap", *_TOOLS):
+            self.tabs.addTab(title)
+        self._tools: dict[str, Tool] = {}
+        self._bench = QStackedWidget()
+        self._bench.hide()
+        heading = column(self.stage.title, self.stage.hint, spacing=1)
+        self._board = boxed(column(heading, (row((self.stage, 2), (self._bench, 3), spacing=12), 1), spacing=6))
+        centre = column(self.tabs, (self._board, 1), self.filmstrip, spacing=6)
+        self.pages.addWidget(boxed(row((centre, 1), self.panel, spacing=14)))
 
         header = row(
             label("Model", "heading"),
@@ -44,7 +68,45 @@ class InspectWorkspace(Workspace):
         self.setLayout(column(header, self.banner, (self.pages, 1), spacing=10))
         session.images.list_changed.connect(self._show_page)
         session.model.changed.connect(self._show_model)
+        self.tabs.currentChanged.connect(self._show_tool)
+        self.inspection.changed.connect(self._enable_actions)
+        self._enable_actions()
         self._show_model()
+
+    @property
+    def tool(self) -> Tool | None:
+        return self._tools.get(self.tabs.tabText(self.tabs.currentIndex()))
+
+    def open_figure_dialog(self) -> FigureDialog:
+        dialog = FigureDialog(self._session, [self.inspection], self)
+        dialog.open()
+        return dialog
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.inspection.set_active(True)
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self.inspection.set_active(False)
+
+    def _show_tool(self, index: int) -> None:
+        """Each is built when it is first shown: most need pyqtgraph, which is slow to import."""
+        title = self.tabs.tabText(index)
+        if index and title not in self._tools:
+            module, name = _TOOLS[title]
+            kind = getattr(import_module(f"vitscope_app.window.inspect.{module}"), name)
+            self._tools[title] = kind(self._session, self.inspection, self.stage)
+            self._bench.addWidget(self._tools[title])
+        self.stage.set_compact(bool(index))
+        if index:
+            self._bench.setCurrentWidget(self._tools[title])
+        self._bench.setVisible(bool(index))
+
+    def _save_view(self) -> None:
+        save_picture(self._session, self._board, "view")
+
+    def _enable_actions(self) -> None:
+        for item in (self.save_view, self.make_figure):
+            disable_because(item, None if self.inspection.findings else "There is no result yet.")
 
     def _show_page(self) -> None:
         self.pages.setCurrentIndex(int(bool(self._session.images.paths)))

@@ -12,6 +12,8 @@ from vitscope_app.window.session import Session
 from vitscope_app.window.widgets.parts import action, boxed, button, column, menu_button, row
 from vitscope_app.window.widgets.workspace import Workspace
 
+_SYSTEM = "<p><b>{name}</b> · {task} · not runnable<br>{summary}<br><i>{source}. Section {section}.</i></p>"
+
 
 class ModelsWorkspace(Workspace):
     def __init__(self, session: Session) -> None:
@@ -51,10 +53,7 @@ class ModelsWorkspace(Workspace):
 
 def _reading_list() -> str:
     items = (
-        "<p><b>{name}</b> · {task} · not runnable<br>{summary}<br><i>{source}. The survey's section {section}.</i></p>".format(
-            **{key: html.escape(text) for key, text in vars(system).items()}
-        )
-        for system in further_reading()
+        _SYSTEM.format(**{key: html.escape(text) for key, text in vars(system).items()}) for system in further_reading()
     )
     introduction = "These systems of the survey are not general classifiers, and it gives too little to rebuild them."
     return f"<p>{introduction}</p>{''.join(items)}"

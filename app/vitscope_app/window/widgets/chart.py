@@ -35,6 +35,8 @@ class Chart(pg.PlotWidget):
     def legend(self, *, columns: int = 1, offset: tuple[int, int] = (-4, -4)) -> pg.LegendItem:
         legend = self.addLegend(offset=offset, colCount=columns, verSpacing=-7, labelTextSize="8pt")
         legend.setLabelTextColor(colours().text)
+        legend.setOffset(offset)
+        legend.setBrush(colours().panel + "c0")
         legend.clear()
         return legend
 

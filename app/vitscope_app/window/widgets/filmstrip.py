@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRect, Qt, QTimer
-from PySide6.QtGui import QColor, QImage, QPainter, QResizeEvent, QWheelEvent
+from PySide6.QtGui import QColor, QImage, QPainter, QResizeEvent, QShowEvent, QWheelEvent
 from PySide6.QtWidgets import QFrame, QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
 from vitscope.data.images import read_thumbnail
@@ -104,6 +104,8 @@ class Filmstrip(QTableView):
         session.images.list_changed.connect(self._show_list)
         session.images.current_changed.connect(self._show_current)
         session.model.changed.connect(self._forget_predictions)
+        self._show_list()
+        self._show_current()
 
     def in_view(self) -> list[Frame]:
         first = self.horizontalOffset() // _CELL_WIDTH
@@ -112,6 +114,9 @@ class Filmstrip(QTableView):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
+        self._settled.start()
+
+    def showEvent(self, event: QShowEvent) -> None:
         self._settled.start()
 
     def wheelEvent(self, event: QWheelEvent) -> None:
@@ -138,7 +143,7 @@ class Filmstrip(QTableView):
 
     def _fill_view(self) -> None:
         runner, loaded = self._session.runner, self._session.model.loaded
-        frames = [frame for frame in self.in_view() if not frame.error]
+        frames = [frame for frame in self.in_view() if not frame.error and self.isVisible()]
         runner.drop((self, "labels"))
         if unread := [frame.path for frame in frames if frame.thumbnail is None]:
             steps = _read_thumbnails(unread, round(_CELL_WIDTH * self.devicePixelRatio()))

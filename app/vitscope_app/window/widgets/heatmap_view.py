@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
+from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import (
     QColor,
     QImage,
@@ -12,13 +12,14 @@ from PySide6.QtGui import (
     QPaintEvent,
     QPen,
     QPixmap,
+    QRegion,
     QResizeEvent,
     QTransform,
     QWheelEvent,
 )
 from PySide6.QtWidgets import QApplication, QWidget
 
-from vitscope.explain.colours import DEFAULT_OPACITY, QUERY_COLOUR, SINK_COLOUR, colour
+from vitscope.explain.colours import DEFAULT_OPACITY, QUERY_COLOUR, REACH_COLOUR, SINK_COLOUR, colour
 from vitscope.explain.heatmap import Heatmap
 from vitscope.models.preprocessing import Box
 from vitscope_app.window.pictures import Photo, to_qimage
@@ -35,6 +36,11 @@ class HeatmapView(QWidget):
     stepped = Signal(int, int)
     """An arrow key, as columns and rows."""
     escaped = Signal()
+    painted = Signal(object)
+    """A dab of the brush: x, y and radius."""
+    stroke_ended = Signal()
+    moved = Signal(object, float)
+    """The user zoomed or panned: the centre and the zoom."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -42,6 +48,11 @@ class HeatmapView(QWidget):
         self.heatmap: Heatmap | None = None
         self.message = ""
         """Shown in place of a photo."""
+        self.brush = 0.0
+        """Its radius as a share of the photo's shorter side. While it is above 0, dragging paints."""
+        self._dabs: Sequence[tuple[float, float, float]] = ()
+        self._paint_colour = QColor()
+        self._pointed: Box | None = None
         self._seen: Box | None = None
         self._overlay = QImage()
         self._smooth = True
@@ -61,7 +72,7 @@ class HeatmapView(QWidget):
         self.message = message
         if photo is not self.photo:
             self.photo, self.heatmap, self._seen = photo, None, None
-            self.fit()
+            self.look_at(self._whole().center(), 1.0)
         self.update()
 
     def show_heatmap(self, heatmap: Heatmap | None, seen: Box | None, *, smooth: bool = True) -> None:
@@ -75,14 +86,22 @@ class HeatmapView(QWidget):
         self._opacity = opacity
         self.update()
 
+    def show_dabs(self, dabs: Sequence[tuple[float, float, float]], ink: QColor) -> None:
+        self._dabs, self._paint_colour = dabs, ink
+        self.update()
+
+    def point_out(self, box: Box | None) -> None:
+        self._pointed = box
+        self.update()
+
     def fit(self) -> None:
-        self._look_at(self._whole().center(), 1.0)
+        self._move(self._whole().center(), 1.0)
 
     def zoom_by(self, factor: float, around: QPointF | None = None) -> None:
         """`around` is a point of the widget that stays where it is."""
         fixed = self._centre if around is None else self.to_image(around)
         zoom = min(max(self._zoom * factor, 1.0), _MAX_ZOOM)
-        self._look_at(fixed + (self._centre - fixed) * (self._zoom / zoom), zoom)
+        self._move(fixed + (self._centre - fixed) * (self._zoom / zoom), zoom)
 
     def to_image(self, point: QPointF) -> QPointF:
         return self._transform().inverted()[0].map(point)
@@ -102,7 +121,11 @@ class HeatmapView(QWidget):
         shift = QPointF(self.width() / 2, self.height() / 2) - self._centre * scale
         return QTransform(scale, 0, 0, scale, shift.x(), shift.y())
 
-    def _look_at(self, centre: QPointF, zoom: float) -> None:
+    def _move(self, centre: QPointF, zoom: float) -> None:
+        self.look_at(centre, zoom)
+        self.moved.emit(self._centre, zoom)
+
+    def look_at(self, centre: QPointF, zoom: float) -> None:
         self._zoom = zoom
         whole, scale = self._whole(), self._scale()
 
@@ -129,13 +152,19 @@ class HeatmapView(QWidget):
                 self._backdrop = self._draw_backdrop(self.photo)
             painter.drawPixmap(0, 0, self._backdrop)
             whole = Box(0, 0, *self.photo.image.size)
-            painter.setClipRect(self._place(whole))
             veil = QColor(theme.canvas)
             veil.setAlpha(190)
-            for margin in whole.outside(self._seen or whole):
-                painter.fillRect(self._place(margin), veil)
+            if self._seen:
+                painter.setClipRegion(QRegion(self.rect()) - QRegion(self._place(self._seen).toRect()))
+                painter.fillRect(self.rect(), veil)
+            painter.setClipRect(self._place(whole))
             if self.heatmap:
                 self._draw_heatmap(painter, self.heatmap)
+            self._outline(painter, [self._pointed] if self._pointed else [], SINK_COLOUR)
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(self._paint_colour)
+            for x, y, radius in self._dabs:
+                painter.drawEllipse(self._place(Box(x - radius, y - radius, x + radius, y + radius)))
 
     def _draw_backdrop(self, photo: Photo) -> QPixmap:
         """The photo as it lies in the widget. It is kept, so that a hover redraws only the overlay."""
@@ -156,6 +185,9 @@ class HeatmapView(QWidget):
         painter.setOpacity(self._opacity)
         painter.drawImage(self._place(heatmap.box), self._overlay)
         painter.setOpacity(1)
+        painter.setPen(QPen(QColor(REACH_COLOUR), 2))
+        transform = self._transform()
+        painter.drawLines([transform.map(QLineF(*line)) for line in heatmap.reach_outline])
         self._outline(painter, heatmap.marked_sinks, SINK_COLOUR)
         self._outline(painter, [heatmap.query_box] if heatmap.query_box else [], QUERY_COLOUR)
 
@@ -170,25 +202,41 @@ class HeatmapView(QWidget):
         return self._transform().mapRect(QRectF(box.left, box.top, box.width, box.height))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self._look_at(self._centre, self._zoom)
+        self.look_at(self._centre, self._zoom)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         self.zoom_by(1.0015 ** event.angleDelta().y(), event.position())
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._press, self._dragging = event.position(), False
+        if self.brush:
+            self._paint_to(event.position())
+
+    def _paint_to(self, position: QPointF) -> None:
+        """The pointer jumps between events, so fill the gap."""
+        line = QLineF(self.to_image(self._press or position), self.to_image(position))
+        radius = self.brush * min(self._whole().width(), self._whole().height())
+        steps = 1 + int(3 * line.length() / radius)
+        for step in range(1, steps + 1):
+            self.painted.emit((*line.pointAt(step / steps).toTuple(), radius))
+        self._press = position
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if self._press is None:
             self.hovered.emit(self.to_image(event.position()).toTuple())
             return
+        if self.brush:
+            self._paint_to(event.position())
+            return
         moved = event.position() - self._press
         if self._dragging or moved.manhattanLength() >= QApplication.startDragDistance():
             self._press, self._dragging = event.position(), True
-            self._look_at(self._centre - moved / self._scale(), self._zoom)
+            self._move(self._centre - moved / self._scale(), self._zoom)
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        if self._press is not None and not self._dragging and event.button() == Qt.MouseButton.LeftButton:
+        if self.brush:
+            self.stroke_ended.emit()
+        elif self._press is not None and not self._dragging and event.button() == Qt.MouseButton.LeftButton:
             self.clicked.emit(self.to_image(event.position()).toTuple())
         self._press = None
 

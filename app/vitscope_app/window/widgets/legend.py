@@ -19,7 +19,10 @@ class Legend(QWidget):
         self.setAccessibleName("Colour scale")
 
     def show_heatmap(self, heatmap: Heatmap | None) -> None:
-        self.scale = scale_of(heatmap) if heatmap else None
+        self.show_scale(scale_of(heatmap) if heatmap else None)
+
+    def show_scale(self, scale: Scale | None) -> None:
+        self.scale = scale
         self.update()
 
     def sizeHint(self) -> QSize:

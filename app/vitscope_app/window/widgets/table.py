@@ -8,7 +8,7 @@ from pathlib import Path
 from natsort import natsort_keygen, ns
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QStandardItem, QStandardItemModel
-from PySide6.QtWidgets import QTableView
+from PySide6.QtWidgets import QHeaderView, QTableView
 
 from vitscope.files import write_csv
 from vitscope_app.window.widgets.parts import tip
@@ -31,7 +31,8 @@ class Table(QTableView):
     """The key of the row that became current."""
     opened = Signal(str)
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, stretched: int | None = None) -> None:
+        """The last column takes the spare room, unless `stretched` names another."""
         super().__init__(showGrid=False, wordWrap=False)
         self.keys: list[str] = []
         """Of the rows, as they are shown."""
@@ -39,7 +40,7 @@ class Table(QTableView):
         self._rows: Mapping[str, Sequence[Cell]] = {}
         self._figures: Container[int] = ()
         self._items = QStandardItemModel(self)
-        self._filling = False
+        self._filling, self._stretched = False, stretched
         self.setModel(self._items)
         self.setAccessibleName(name)
         self.setTabKeyNavigation(False)
@@ -50,7 +51,7 @@ class Table(QTableView):
         self.verticalHeader().hide()
         self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 7)
         header = self.horizontalHeader()
-        header.setStretchLastSection(True)
+        header.setStretchLastSection(stretched is None)
         header.setHighlightSections(False)
         header.setSortIndicatorClearable(True)
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
@@ -74,6 +75,8 @@ class Table(QTableView):
         for key in self.keys:
             self._items.appendRow([self._item(cell, position) for position, cell in enumerate(rows[key])])
         self.resizeColumnsToContents()
+        if self._stretched is not None:
+            self.horizontalHeader().setSectionResizeMode(self._stretched, QHeaderView.ResizeMode.Stretch)
         self.select(current)
         self.updateGeometries()
         self.verticalScrollBar().setValue(scrolled)

@@ -10,7 +10,7 @@ from vitscope.architectures.layers.tokens import Layout
 
 
 def attend(weights: Tensor, values: Tensor) -> Tensor:
-    """`weights @ values`, under a name that the tap knows. Shapes are (B, heads, queries, keys) and (B, heads, keys, d)."""
+    """`weights @ values`, under a name that the tap knows. The weights are (B, heads, queries, keys)."""
     if has_torch_function((weights, values)):
         return handle_torch_function(attend, (weights, values), weights, values)
     return weights @ values

@@ -1,0 +1,1 @@
+"""Compare: how do these models differ on this image?"""

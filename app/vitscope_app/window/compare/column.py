@@ -1,0 +1,134 @@
+"""One model in Compare: its map, its top classes and its figures."""
+
+from __future__ import annotations
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QSizePolicy, QWidget
+
+from vitscope.catalog.request import Request
+from vitscope_app.phrases import giga, millions, weights_accuracy
+from vitscope_app.window.inspection import Inspection
+from vitscope_app.window.jobs import Job, Lane
+from vitscope_app.window.model_slot import ModelSlot
+from vitscope_app.window.session import Session
+from vitscope_app.window.widgets.banner import Banner
+from vitscope_app.window.widgets.heatmap_view import HeatmapView
+from vitscope_app.window.widgets.legend import Legend
+from vitscope_app.window.widgets.method_box import MethodBox
+from vitscope_app.window.widgets.model_picker import ModelPicker
+from vitscope_app.window.widgets.parts import Line, column, icon_button, label, row, tip
+from vitscope_app.window.widgets.prediction_bars import PredictionBars
+
+_CLASSES = 3
+
+
+class Column(QWidget):
+    removal_wanted = Signal(object)
+
+    def __init__(self, session: Session, request: Request) -> None:
+        super().__init__()
+        self._session = session
+        self.slot = ModelSlot(session.runner, request, session.device, self)
+        self.inspection = Inspection(session, self.slot, self)
+        self.lacks: str | None = None
+        """Why it cannot show the class that the others do."""
+        self.picker, self.method = ModelPicker(session, self.slot), MethodBox(self.inspection)
+        self.picker.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.remove = icon_button("close", "Remove this column", lambda: self.removal_wanted.emit(self))
+        inspect = icon_button("inspect", "Open in Inspect", lambda: session.inspect(self.slot.request))
+        self.banner = Banner(closable=False)
+        self.title = label(wrap=True)
+        self.title.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.title.setFixedHeight(2 * self.fontMetrics().lineSpacing())
+        self.view, self.legend = HeatmapView(), Legend()
+        self.bars = PredictionBars(_CLASSES)
+        self.facts = [Line("", "muted") for _ in range(2)]
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.setLayout(
+            column(
+                row((self.picker, 1), inspect, self.remove, spacing=2),
+                self.method,
+                self.banner,
+                self.title,
+                (self.view, 1),
+                self.legend,
+                self.bars,
+                column(*self.facts, spacing=0),
+                spacing=4,
+            )
+        )
+        self.inspection.changed.connect(self.refresh)
+        self.inspection.map_changed.connect(self._show_map)
+        self.slot.changed.connect(self._show_model)
+        self.slot.downloaded.connect(session.check_downloads)
+        self._show_model()
+
+    def shut(self) -> None:
+        self.inspection.close()
+        for slot in (self.slot, self):
+            self._session.runner.drop(slot)
+        self.slot.loaded = None
+
+    def refresh(self) -> None:
+        inspection = self.inspection
+        predictions = inspection.predictions(_CLASSES)
+        explained = (
+            inspection.target if inspection.method and inspection.method.explains_class and not self.lacks else None
+        )
+        self.bars.show_predictions([*predictions[: _CLASSES - 1], *predictions[_CLASSES - 1 :][-1:]], explained)
+        self._show_map()
+        self._time_model()
+
+    def _show_map(self) -> None:
+        inspection = self.inspection
+        heatmap, findings = inspection.heatmap(), inspection.findings
+        lacks = self.lacks if heatmap is None or heatmap.target is not None else None
+        self.view.show_photo(inspection.photo, inspection.problem or "")
+        self.view.show_heatmap(None if lacks else heatmap, findings.box if findings else None)
+        self.legend.show_heatmap(self.view.heatmap)
+        self.title.setText(lacks or (heatmap.title if heatmap else inspection.state))
+        self.title.setToolTip(tip(self.title.text()))
+
+    def _show_model(self) -> None:
+        slot = self.slot
+        if slot.problem:
+            self.banner.show_message(slot.problem, alert=True, remedy=("Retry", slot.load))
+        else:
+            self.banner.hide()
+        self._session.runner.drop(self)
+        self._show_facts()
+        self.refresh()
+
+    def _show_facts(self) -> None:
+        slot = self.slot
+        cost, latency = slot.loaded.cost if slot.loaded else slot.choice and slot.choice.entry, self._latency()
+        sizes = [f"{millions(cost.params)} params", f"{giga(cost.macs)} GMACs"] if cost else []
+        self.facts[1].setText(" · ".join([*sizes, *[f"{latency or 0:,.0f} ms here"] * bool(latency)]))
+        accuracy = weights_accuracy(slot.choice if slot.request.weights is None else None)
+        quality = f"{accuracy} top-1 (published)" if accuracy else "No published accuracy"
+        if slot.loaded and (slot.loaded.model.random_weights or not slot.loaded.model.labels):
+            quality = (
+                "Random weights: its results mean nothing" if slot.loaded.model.random_weights else "No classifier"
+            )
+        self.facts[0].setText(quality)
+
+    def _latency(self) -> float | None:
+        return self._session.latencies.get(_latency_key(self.slot)) if self.slot.loaded else None
+
+    def _time_model(self) -> None:
+        loaded, runner, key = self.slot.loaded, self._session.runner, _latency_key(self.slot)
+        if loaded and self.inspection.findings and self._latency() is None and not runner.running(self):
+            from vitscope.measure.latency import measure_latency
+
+            def keep(latency: float) -> None:
+                self._session.latencies[key] = latency
+                self._show_facts()
+
+            runner.start(
+                Job(measure_latency(loaded.model), Lane.DEVICE, f"Timing {self.slot.title}", self, on_done=keep)
+            )
+
+
+def _latency_key(slot: ModelSlot) -> str:
+    """A file can change a model's input size, and with it the time."""
+    return slot.choice.entry.id if slot.choice and slot.request.weights is None else repr(slot.request)

@@ -1,0 +1,192 @@
+"""How attention works: the pinned patch, followed through one head."""
+
+import numpy as np
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QHideEvent, QImage, QShowEvent
+
+from vitscope.attention.geometry import Tokens
+from vitscope.explain.colours import QUERY_COLOUR, SINK_COLOUR, plain_scale
+from vitscope.explain.lesson import Lesson, prepare_lesson
+from vitscope.explain.methods import Abilities
+from vitscope_app.window.inspect.stage import Stage
+from vitscope_app.window.inspect.tool import Tool
+from vitscope_app.window.inspect.vector_rows import VectorRows
+from vitscope_app.window.inspection import Inspection
+from vitscope_app.window.jobs import one_step
+from vitscope_app.window.pictures import to_qimage
+from vitscope_app.window.session import Session
+from vitscope_app.window.widgets.grid_picture import GridPicture
+from vitscope_app.window.widgets.parts import Line, column, row
+
+_LARGEST_TERMS = 3
+
+
+class LessonTool(Tool):
+    def __init__(self, session: Session, inspection: Inspection, stage: Stage) -> None:
+        super().__init__(session, inspection, stage)
+        self.lesson: Lesson | None = None
+        self._wanted: tuple[int, int] | None = None
+        self._matrices: dict[int, QImage] = {}
+        self._pointed: tuple[int | None, int] | None = None
+        """A query or None for the pinned one, and a key."""
+        self.heading = Line("", "heading")
+        self.vectors, self.sum = VectorRows("Query and key", 2), VectorRows("Weighted values", _LARGEST_TERMS + 2)
+        self.scores, self.softmax, self.matrix = map(GridPicture, ("Scores", "Weights", "Attention matrix"))
+        self.ranges = [Line("", "muted") for _ in range(3)]
+        self.arithmetic = Line()
+        titles = [Line(text, "heading") for text in ("2. Scores, Q·Kᵀ/√d", "3. Softmax", "Every patch's row")]
+        for text in (*titles, *self.ranges):
+            text.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        tiles = zip(titles, (self.scores, self.softmax, self.matrix), self.ranges, strict=True)
+        self.set_content(
+            column(
+                self.heading,
+                self.vectors,
+                (row(*((column(title, span, (tile, 1), spacing=1), 1) for title, tile, span in tiles)), 1),
+                self.arithmetic,
+                Line("4. The output is the weighted sum of the values", "heading"),
+                self.sum,
+                spacing=5,
+            )
+        )
+        for tile in (self.scores, self.softmax):
+            tile.hovered.connect(self._point_at_cell)
+        self.matrix.hovered.connect(self._point_at)
+        self.matrix.clicked.connect(self._pin_row)
+        inspection.map_changed.connect(self.update_view)
+
+    def why_not(self, abilities: Abilities) -> str | None:
+        return abilities.why_no_attention
+
+    def forget(self) -> None:
+        self.lesson, self._wanted, self._pointed = None, None, None
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if self._inspection.findings and not self._inspection.wish.pinned:
+            self._inspection.move_pin(0, 0)
+        super().showEvent(event)
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._stage.view.point_out(None)
+
+    def refresh(self) -> None:
+        inspection = self._inspection
+        if inspection.head is None:  # the mean of the heads has no arithmetic of its own
+            inspection.choose_head(0)
+        elif inspection.analysis and (wanted := (inspection.layer, inspection.head)) != self._wanted:
+            self.lesson, self._wanted, self._pointed = None, wanted, None
+            self.work(one_step(prepare_lesson, inspection.analysis, *wanted), f"Reading layer {wanted[0]}", self._take)
+        self._draw()
+
+    def _take(self, lesson: Lesson) -> None:
+        self.lesson, self._matrices = lesson, {}
+        self.update_view()
+
+    def _row(self) -> tuple[int, int] | None:
+        findings, query = self._inspection.findings, self._inspection.query
+        return self.lesson.row(findings.point(*query) if query else None) if self.lesson and findings else None
+
+    def _draw(self) -> None:
+        lesson, found = self.lesson, self._row()
+        if lesson is None or found is None:
+            self.heading.setText("Working it out…" if lesson is None else "That patch was dropped before this layer")
+            self._clear()
+            return
+        (group, pinned), geometry = found, lesson.geometry
+        weights = lesson.weights[group, pinned]
+        pointed_query, key = self._pointed or (
+            None,
+            int(np.argmax(weights * geometry.keys.placed[group] + weights * 1e-6)),
+        )
+        query = pinned if pointed_query is None else pointed_query
+        query_name, key_name = _name(geometry.queries, group, query), _name(geometry.keys, group, key)
+        self.heading.setText(f"1. A query meets every key (layer {lesson.layer}, head {lesson.head})")
+        pair = []
+        if lesson.queries is not None and lesson.keys is not None:
+            pair = [(f"q of {query_name}", lesson.queries[group, query]), (f"k of {key_name}", lesson.keys[group, key])]
+        self.vectors.show_rows(pair)
+        self.arithmetic.setText(lesson.arithmetic(group, query, key))
+        self._draw_tiles(lesson, group, pinned, key)
+        self.matrix.mark((pinned, None, QUERY_COLOUR), (query, key, SINK_COLOUR))
+
+        largest = np.argsort(-np.abs(weights))[:_LARGEST_TERMS]
+        terms = [
+            (
+                f"{'+ ' * bool(place)}{weights[each]:.3f} × v of {_name(geometry.keys, group, each)}",
+                weights[each] * lesson.values[group, each],
+            )
+            for place, each in enumerate(largest)
+        ]
+        output = lesson.output(group, pinned)
+        rest = output - np.sum([vector for _, vector in terms], axis=0)
+        self.sum.show_rows([*terms, (f"+ {len(weights) - len(largest):,} more", rest), ("= output", output)])
+        cell, findings = geometry.keys.cells[group, key], self._inspection.findings
+        self._stage.view.point_out(
+            findings.box.cell(geometry.keys.grid, *divmod(cell, geometry.keys.grid[1]))
+            if findings and cell >= 0
+            else None
+        )
+
+    def _draw_tiles(self, lesson: Lesson, group: int, query: int, key: int) -> None:
+        keys = lesson.geometry.keys
+        placed = keys.placed[group] if keys.placed[group].any() else np.ones(keys.cells.shape[1], bool)
+        for tile, text, table in (
+            (self.scores, self.ranges[0], lesson.scores),
+            (self.softmax, self.ranges[1], lesson.weights),
+        ):
+            if table is None:
+                tile.show_colours(None)
+                text.setText("none in this layer")
+                continue
+            values, spread = table[group, query], np.zeros(keys.cells.shape, np.float32)
+            usable = placed & (values > values.max() - 60)  # a window's mask is -100
+            spread[group] = np.where(usable, values, 0)
+            scale = plain_scale(values[usable if usable.any() else placed])
+            tile.show_colours(scale.paint(keys.on_grid(spread) if keys.placed.any() else values[None]))
+            cell = int(keys.cells[group, key])
+            tile.mark(*[(cell // keys.grid[1], cell % keys.grid[1], SINK_COLOUR)] * bool(cell >= 0))
+            shown = values[usable if usable.any() else placed]
+            text.setText(
+                f"{shown.min():.2f} to {shown.max():.2f}"
+                if table is lesson.scores
+                else f"up to {shown.max():.2g}, sum {values.sum():.2f}"
+            )
+        if group not in self._matrices:
+            matrix = lesson.weights[group]
+            self._matrices[group] = to_qimage(plain_scale(matrix[:: 1 + len(matrix) // 200], 99).paint(matrix))
+        self.matrix.show_colours(self._matrices[group])
+        self.ranges[2].setText("{} queries × {} keys".format(*lesson.weights.shape[1:]))
+
+    def _clear(self) -> None:
+        for tile in (self.scores, self.softmax, self.matrix):
+            tile.show_colours(None)
+        for text in (*self.ranges, self.arithmetic):
+            text.setText("")
+        self.vectors.show_rows(())
+        self.sum.show_rows(())
+        self._stage.view.point_out(None)
+
+    def _point_at(self, pair: tuple[int | None, int] | None) -> None:
+        self._pointed = pair
+        self._draw()
+
+    def _point_at_cell(self, cell: tuple[int, int] | None) -> None:
+        matches: list[int] = []
+        if cell and self.lesson and (found := self._row()):
+            keys = self.lesson.geometry.keys
+            on_grid = np.flatnonzero(keys.cells[found[0]] == cell[0] * keys.grid[1] + cell[1]).tolist()
+            matches = on_grid if keys.placed.any() else [cell[1]]
+        self._point_at((None, matches[0]) if matches else None)
+
+    def _pin_row(self, pair: tuple[int, int]) -> None:
+        if self.lesson and (findings := self._inspection.findings) and (found := self._row()):
+            queries = self.lesson.geometry.queries
+            cell = queries.cells[found[0], pair[0]]
+            centre = findings.box.cell(queries.grid, *divmod(cell, queries.grid[1])).centre
+            self._inspection.change(pinned=centre if cell >= 0 else None)
+
+
+def _name(tokens: Tokens, group: int, token: int) -> str:
+    if tokens.cells[group, token] >= 0:
+        return "({}, {})".format(*divmod(tokens.cells[group, token], tokens.grid[1]))
+    return "padding" if len(tokens.cells) > 1 else f"token {token}"

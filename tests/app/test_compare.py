@@ -1,0 +1,107 @@
+import pytest
+from PySide6.QtCore import Qt
+
+from support.files import SAMPLES
+from support.window import Gate
+from vitscope import read_image
+from vitscope.catalog.classes import Label, known_labels, same_class
+from vitscope.catalog.request import Request
+from vitscope_app.window.compare import workspace
+
+CAT, COFFEE = SAMPLES / "cat.jpg", SAMPLES / "coffee.jpg"
+
+
+@pytest.fixture
+def compare(window, monkeypatch):
+    monkeypatch.setattr(workspace, "_SUGGESTED", ("vit", "other-vit", "cnn", "backbone"))
+    window.open(CAT, COFFEE)
+    page = window.shell.show_workspace("Compare")
+    window.settle()
+    return page
+
+
+def maps(compare):
+    return [each.view.heatmap for each in compare.columns]
+
+
+def test_it_takes_two_to_four_models_each_with_its_figures(window, compare, tiny):
+    assert not compare.columns[0].remove.isEnabled()
+    assert compare.columns[0].slot.loaded is window.session.model.loaded
+    window.click(compare.add)
+    window.click(compare.add)
+    window.settle()
+    assert not compare.add.isEnabled()
+    assert [heatmap.method for heatmap in maps(compare)] == ["balanced-gradient"] * 2 + ["grad-cam", "attention"]
+    cnn = compare.columns[2]
+    assert cnn.bars.predictions[0].index == tiny("cnn").predict([read_image(CAT)]).argmax()
+    assert all(word in cnn.facts[1].text() for word in ("params", "GMACs", "ms here"))
+    window.click(cnn.remove)
+    assert [each.slot.title for each in compare.columns] == ["VIT", "OTHER-VIT", "BACKBONE"]
+    assert len(compare.filmstrip.in_view()) == 2
+
+
+def test_one_pointer_and_one_zoom_serve_all(window, compare, tiny):
+    first, second = (each.view for each in compare.columns)
+    window.view = first
+    window.hover(200, 100)
+    expected = tiny("other-vit").explain(read_image(CAT), layer=0, query=(200, 100))
+    assert second.heatmap.values == pytest.approx(expected.values, abs=1e-6)
+    window.click(first, window.point(300, 200))
+    window.hover(100, 40)
+    compare.layer.setValue(100)
+    assert [heatmap.query_box.contains(300, 200) for heatmap in maps(compare)] == [True, True]
+    assert "layer 3" in first.heatmap.title and "layer 1" in second.heatmap.title
+    window.qtbot.keyClick(second, Qt.Key.Key_Escape)
+    window.hover(2, 2)
+    assert first.heatmap.target is not None
+    before = second.from_image(10, 10).toTuple()
+    first.zoom_by(3, first.from_image(100, 100))
+    assert before != second.from_image(10, 10).toTuple() == pytest.approx(first.from_image(10, 10).toTuple(), abs=3)
+
+
+def test_one_class_is_explained_in_all_that_have_it(window, compare):
+    window.click(compare.add)
+    compare.columns[2].slot.choose(Request("cct_2_3x2", "random", "cifar10"))
+    window.settle()
+    window.qtbot.keyClicks(compare.search, "tabby\r")
+    window.until(lambda: [heatmap and heatmap.target for heatmap in maps(compare)] == [281, 281, None])
+    assert "no class that means “tabby”" in compare.columns[2].title.text()
+    window.click(compare.own_classes)
+    window.settle()
+    assert [heatmap.target for heatmap in maps(compare)] == [each.bars.predictions[0].index for each in compare.columns]
+
+
+def test_one_model_is_shown_under_several_methods_from_one_copy(window, compare):
+    window.click(compare.methods)
+    window.settle()
+    assert [heatmap.method for heatmap in maps(compare)] == [
+        "balanced-gradient",
+        "grad-cam",
+        "grad-attention",
+        "occlusion",
+    ]
+    assert len({each.inspection.analysis for each in compare.columns}) == 1
+
+
+def test_a_new_image_mid_job_leaves_no_stale_column_and_a_hidden_one_rests(window, compare):
+    gate = Gate(compare.columns[1].slot.loaded.model.network)
+    window.session.images.select(1)
+    window.until(gate.reached.is_set)
+    window.session.images.select(0)
+    gate.open()
+    window.settle()
+    assert {heatmap.image_size for heatmap in maps(compare)} == {read_image(CAT).size}
+    window.shell.show_workspace("Inspect")
+    passes = gate.passes
+    window.session.images.select(1)
+    window.until(lambda: window.view.heatmap)
+    window.settle()
+    assert gate.passes == passes
+
+
+def test_classes_match_by_meaning_and_never_by_number():
+    imagenet = known_labels("imagenet")
+    assert same_class(Label("Tabby_Cat"), imagenet) == 281
+    assert same_class(imagenet[134], imagenet[100:]) == 34
+    assert same_class(Label("crane"), imagenet) is None
+    assert same_class(Label("class 3"), [Label(f"class {index}") for index in range(5)]) is None
