@@ -1,6 +1,6 @@
 """Every method's deletion score and time, beside pytorch-grad-cam's Grad-CAM.
 
-pip install --no-deps grad-cam ttach opencv-python-headless scipy scikit-learn joblib threadpoolctl narwhals
+pip install grad-cam
 python benchmarks/faithfulness.py FOLDER_OF_PHOTOS [MODEL ...]
 """
 
@@ -57,9 +57,8 @@ def measure(name: str, paths: list[Path]) -> None:
             scores[method].append(finish(deletion_curves(judge, values, target, seed=seed)).score)
     print(f"{model.title}, {len(paths)} photos: score ± standard error, and the median time with the prediction")
     for each in Ranking(scores).standings:
-        print(
-            f"  {each.method:18} {each.score:5.2f} ± {each.standard_error:.2f} {statistics.median(times[each.method]):8.0f} ms"
-        )
+        median = statistics.median(times[each.method])
+        print(f"  {each.method:18} {each.score:5.2f} ± {each.standard_error:.2f} {median:8.0f} ms")
     print(f"  auto scores {statistics.mean(scores[methods[0]]) / statistics.mean(scores[PEER]):.2f}× the peer")
     report("auto", statistics.median(times[methods[0]]), PEER, statistics.median(times[PEER]), "ms")
 

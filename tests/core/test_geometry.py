@@ -24,6 +24,7 @@ FAMILIES = [
     *("vt_r18", "refiner_s", "uniformer_s", "cvt_13", "ceit_t", "deepvit_s", "dynamicvit_deit_s", "nest_t_cifar"),
     *("pslt_tiny", "duct_tiny", "set_tiny"),
 ]
+SPOT = (0.755, 0.255)  # at the corner of a 32-pixel cell, which is what a strided skip path keeps
 BRANCH_END = re.compile(
     r"(attn|attention|token_mixer|attn_in|attn_out)\.proj(\.ln\.bn)?\.|projector\.v\.|\.fc2\."
     r"|mlp\.layers\.(bn3|out\.bn)\.|conv3_1x1\.bn\.|\.fuse\."
@@ -59,7 +60,7 @@ def changes_around_a_spot(name):
         predictor.register_forward_hook(keep_the_spot)
     scene = Image.fromarray(np.random.default_rng(0).integers(110, 140, (400, 640, 3), np.uint8))
     box = prepare(scene, model.preprocessing).box
-    spot, changed = (0.82, 0.25), scene.copy()
+    spot, changed = SPOT, scene.copy()
     x, y = round(box.left + spot[0] * box.width), round(box.top + spot[1] * box.height)
     changed.paste((255, 0, 0), (x - 6, y - 6, x + 6, y + 6))
     before, after = (hear(model, model.batch([prepare(image, model.preprocessing)]))[0] for image in (scene, changed))
@@ -73,7 +74,7 @@ def changes_around_a_spot(name):
 def keep_the_spot(_, args, output):
     count = output.shape[1]
     scores = torch.rand(count, generator=torch.Generator().manual_seed(count))
-    scores[3 * 14 + 11 if count == 196 else 0] = 2  # once it has scored best, it comes first
+    scores[3 * 14 + 10 if count == 196 else 0] = 2  # once it has scored best, it comes first
     return scores[None, :, None].expand_as(output)
 
 
