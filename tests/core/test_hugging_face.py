@@ -80,3 +80,12 @@ def test_the_real_vit_is_the_same_by_its_id():
     by_id, listed = real_model("google/vit-base-patch16-224"), real_model("vit_base_patch16_224")
     assert by_id.classes == listed.classes
     assert by_id.predict([CAT]) == pytest.approx(listed.predict([CAT]), abs=1e-6)
+
+
+def test_a_mistyped_path_is_not_taken_for_an_id(tmp_path, monkeypatch, hub):
+    (tmp_path / "runs").mkdir()
+    monkeypatch.chdir(tmp_path)
+    for name in ("runs/secret-project", "elsewhere/model.pth"):
+        with pytest.raises(VitscopeError, match="no model, file or folder"):
+            vitscope.load(name)
+    assert not hub.requests

@@ -50,7 +50,9 @@ def identify(name: str) -> Work[Source]:
     if name and os.path.exists(path):  # noqa: PTH110 (Path.exists raises on some names)
         with blaming(path):
             return _from_path(path)
-    if (match := _HUB_ID.fullmatch(name.strip())) and not name.lower().endswith(WEIGHTS_SUFFIXES):
+    # A mistyped path must not be sent to huggingface.co.
+    is_path = name.lower().endswith(WEIGHTS_SUFFIXES) or os.path.isdir(path.parent)  # noqa: PTH112
+    if (match := _HUB_ID.fullmatch(name.strip())) and not is_path:
         with blaming(match[1]):
             return (yield from _from_hub(match[1]))
     raise unknown_model(name, timm.list_models())

@@ -109,7 +109,7 @@ class TrustTool(Tool):
                 "symbolPen": None,
             }
             self.chart.plot(shares, [100 * curves.whole, *(100 * values)], name=name, **looks)
-        self.chart.setYRange(0, 100 * max(curves.whole, *(values.max() for values, _ in lines.values())))
+        self.chart.setYRange(0, 100 * max(curves.whole, *(float(values.max()) for values, _ in lines.values())))
 
     def _rank(self) -> None:
         from vitscope.explain.faithfulness import rank_methods

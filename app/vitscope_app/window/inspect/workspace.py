@@ -54,8 +54,8 @@ class InspectWorkspace(Workspace):
         self._bench = QStackedWidget()
         self._bench.hide()
         heading = column(self.stage.title, self.stage.hint, spacing=1)
-        self._board = boxed(column(heading, (row((self.stage, 2), (self._bench, 3), spacing=12), 1), spacing=6))
-        centre = column(self.tabs, (self._board, 1), self.filmstrip, spacing=6)
+        self.board = boxed(column(heading, (row((self.stage, 2), (self._bench, 3), spacing=12), 1), spacing=6))
+        centre = column(self.tabs, (self.board, 1), self.filmstrip, spacing=6)
         self.pages.addWidget(boxed(row((centre, 1), self.panel, spacing=14)))
 
         header = row(
@@ -102,7 +102,7 @@ class InspectWorkspace(Workspace):
         self._bench.setVisible(bool(index))
 
     def _save_view(self) -> None:
-        save_picture(self._session, self._board, "view")
+        save_picture(self._session, self.board, "view")
 
     def _enable_actions(self) -> None:
         for item in (self.save_view, self.make_figure):
