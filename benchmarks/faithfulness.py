@@ -1,20 +1,16 @@
-"""Every method's deletion score and time, beside pytorch-grad-cam's Grad-CAM.
+"""Every method's deletion score, and `auto`'s time, beside pytorch-grad-cam's Grad-CAM (`pip install grad-cam`)."""
 
-pip install grad-cam
-python benchmarks/faithfulness.py FOLDER_OF_PHOTOS [MODEL ...]
-"""
-
+import argparse
 import statistics
-import sys
-import time
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from pytorch_grad_cam import GradCAM
 
-from harness import heading, report
+from harness import heading, milliseconds, report
 from vitscope.catalog.request import Request
 from vitscope.data.folders import find_images
 from vitscope.data.images import read_image
@@ -37,33 +33,42 @@ def peer_for(model: Model) -> GradCAM:
     return GradCAM(model.network, [model.network.blocks[-1].norm1], lambda x: x[:, 1:].mT.unflatten(2, (14, 14)))
 
 
-def measure(name: str, paths: list[Path]) -> None:
+def measure(name: str, paths: list[Path], bf16: bool) -> None:
     # The peer leaves hooks and gradients on its network, so it gets a copy of its own.
     model, twin = (finish(load_model(Request(name), torch.device("cpu"))) for _ in range(2))
-    peer, methods = peer_for(twin), [method.name for method in abilities_of(model).offered]
-    scores, times = defaultdict(list), defaultdict(list)
-    for seed, path in enumerate(paths):
-        image = read_image(path)
-        judge = Analysis(model, image)
-        target = int(judge.findings.probabilities.argmax())
-        for method in (*methods, PEER, RANDOM_ORDER):
-            started = time.perf_counter()
-            values: np.ndarray | None = None
-            if method == PEER:
-                values = peer(twin.batch([prepare(image, twin.preprocessing)]))[0]
-            elif method != RANDOM_ORDER:
-                values = finish(Analysis(model, image).heatmap(method)).values
-            times[method].append(1000 * (time.perf_counter() - started))
-            scores[method].append(finish(deletion_curves(judge, values, target, seed=seed)).score)
-    print(f"{model.title}, {len(paths)} photos: score ± standard error, and the median time with the prediction")
+    peer, images = peer_for(twin), [read_image(path) for path in paths]
+
+    def ours(image: Image.Image) -> np.ndarray:
+        return finish(Analysis(model, image).heatmap()).to_array()
+
+    def theirs(image: Image.Image) -> np.ndarray:
+        return peer(twin.batch([prepare(image, twin.preprocessing)]), targets=None)[0]
+
+    rounds = [(milliseconds(ours, image), milliseconds(theirs, image)) for image in (images[0], *images)][1:]
+    our_time, their_time = map(statistics.median, zip(*rounds, strict=True))
+    report(f"{model.title}, `auto`, median of {len(images)}", our_time, PEER, their_time, "ms")
+
+    methods, scores = [method.name for method in abilities_of(model).offered], defaultdict(list)
+    for seed, image in enumerate(images):
+        analysis = Analysis(model, image)
+        target = int(analysis.findings.probabilities.argmax())
+        maps = {PEER: theirs(image), RANDOM_ORDER: None}
+        for method in methods:
+            with torch.autocast("cpu", enabled=bf16 and method == "occlusion"):
+                maps[method] = finish(analysis.heatmap(method)).values
+        with torch.autocast("cpu", enabled=bf16):
+            for method, values in maps.items():
+                scores[method].append(finish(deletion_curves(analysis, values, target, seed=seed)).score)
     for each in Ranking(scores).standings:
-        median = statistics.median(times[each.method])
-        print(f"  {each.method:18} {each.score:5.2f} ± {each.standard_error:.2f} {median:8.0f} ms")
-    print(f"  auto scores {statistics.mean(scores[methods[0]]) / statistics.mean(scores[PEER]):.2f}× the peer")
-    report("auto", statistics.median(times[methods[0]]), PEER, statistics.median(times[PEER]), "ms")
+        print(f"  {each.method:18} {each.score:5.2f} ± {each.standard_error:.2f}")
+    print(f"  `auto` scores {statistics.mean(scores[methods[0]]) / statistics.mean(scores[PEER]):.2f}× the peer")
 
 
 if __name__ == "__main__":
-    heading(__doc__.splitlines()[0])
-    for each_name in sys.argv[2:] or ("vit_base_patch16_224", "resnet50"):
-        measure(each_name, finish(find_images([Path(sys.argv[1])])).paths)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--bf16", action="store_true", help="run the greyed-out images in bfloat16, if the CPU has it")
+    options = parser.parse_args()
+    heading(__doc__)
+    for each_name in ("vit_base_patch16_224", "resnet50"):
+        measure(each_name, finish(find_images([options.photos])).paths, options.bf16)
