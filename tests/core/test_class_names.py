@@ -22,6 +22,8 @@ from vitscope.data.class_names import read_class_names
         (".csv", "My classes;;\n;;\nID;Group;Name\n1;b;sea lion\n0;a;cat\n2;c;écrou\n"),
         (".csv", "label,name\n0,cat\n1,sea lion\n2,écrou"),
         (".csv", "name,photos\ncat,40\nsea lion,12\nécrou,7"),
+        (".csv", 'id,name\n0,cat\n1,"sea\nlion"\n2,écrou'),
+        (".txt", "cat\nsea\xa0lion\nécrou"),
         (".tsv", "cat\t0\nsea lion\t1\nécrou\t2"),
         (".json", '["cat", "sea lion", "écrou"]'),
         (".json", '{"écrou": 2, "cat": 0, "sea lion": 1}'),
@@ -29,7 +31,7 @@ from vitscope.data.class_names import read_class_names
         (".json", '{"0": ["n1", "cat"], "1": ["n2", "sea lion"], "2": ["n3", "écrou"]}'),
     ],
 )
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_every_usual_form_gives_the_same_names(tmp_path, suffix, text, encoding):
     (tmp_path / f"classes{suffix}").write_bytes(text.encode(encoding))
     assert read_class_names(tmp_path / f"classes{suffix}", 3) == ["cat", "sea lion", "écrou"]
@@ -39,13 +41,14 @@ def test_every_usual_form_gives_the_same_names(tmp_path, suffix, text, encoding)
     "names",
     [
         ["2", "0", "1"],
+        ["Runo 👨\u200d🔬 ✅", "écrou", "猫"],
         ["tench, Tinca tinca", "cock", "hen, chicken"],
         ["label", "box", "lid"],
         ["grade 1", "grade 0", "grade 2"],
     ],
 )
 def test_names_that_look_like_a_table_stay_whole(tmp_path, names):
-    (tmp_path / "classes.txt").write_text("\n".join(names))
+    (tmp_path / "classes.txt").write_text("\n".join(names), encoding="utf-8")
     assert read_class_names(tmp_path / "classes.txt", 3) == names
 
 
@@ -55,6 +58,8 @@ def test_names_that_look_like_a_table_stay_whole(tmp_path, names):
         ("Parts\na\nb\nc", "4 class names .from 'Parts' to 'c'., but the model has 3"),
         ('{"a": 0, "b": 0}', "expected a list"),
         ("id,name\n0,a\n1,b\n3,c", "indices"),
+        ("id,name\n0,\n1,\n2,", "class 0 has no name"),
+        ('{"0": "a", "1": null, "2": "c"}', "expected a list"),
     ],
 )
 def test_what_is_ambiguous_is_named(tmp_path, text, message):

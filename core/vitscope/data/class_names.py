@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from vitscope.errors import UsageError
 
@@ -26,16 +26,20 @@ def read_class_names(path: Path, count: int) -> list[str]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UsageError(f"{path}: a list of classes may take {MAX_BYTES // 10**6} MB at most.")
-        decoded = from_bytes(path.read_bytes()).best()
+        # A statistical guess misreads short files, even in UTF-8. This goes by the byte order mark, then in order.
+        text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     except OSError as error:
         raise UsageError(f"{path}: the class names cannot be read ({str(error.strerror).lower()}).") from error
-    if decoded is None:
+    if "\0" in text:
         raise UsageError(f"{path}: this is not a text file. Save the class names as text, CSV or JSON.")
-    text = str(decoded).strip()
+    text = text.strip()
     try:
         names = _from_data(text) if text.startswith(("[", "{")) else _from_lines(text, count, path.suffix.lower())
     except (ValueError, csv.Error) as error:
         raise UsageError(f"{path}: {error}") from error
+    names = [" ".join(name.split()) for name in names]
+    if "" in names:
+        raise UsageError(f"{path}: class {names.index('')} has no name.")
     if len(names) != count:
         start = f" (from {names[0]!r} to {names[-1]!r})" if names else ""
         raise UsageError(f"{path}: it has {len(names):,} class names{start}, but the model has {count:,} outputs.")
@@ -50,7 +54,7 @@ def _from_data(text: str) -> list[str]:
     for key in ("id2label", "class_to_idx", "classes", "labels", "names"):
         if isinstance(data, Mapping) and isinstance(data.get(key), Mapping | list):
             data = data[key]
-    if isinstance(data, Mapping):
+    if isinstance(data, Mapping) and None not in data.values():
         # Keras and torchvision write "0": [WordNet id, name].
         pairs = [
             [str(key), str(value[-1] if value and isinstance(value, list) else value)] for key, value in data.items()
@@ -80,7 +84,8 @@ def _tables(lines: Sequence[str]) -> Iterator[Rows]:
     for delimiter in "\t;|,":
         if any(delimiter in line for line in lines):
             yield [
-                [cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+                [cell.strip() for cell in row]
+                for row in csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
             ]
     yield [re.split(r"\s*[:=)]\s*|\s+", line.strip(), maxsplit=1) for line in lines]
     yield [line.strip().rsplit(maxsplit=1) for line in lines]
@@ -105,11 +110,9 @@ def _by_index(rows: Rows, count: int) -> list[str] | None:
             continue
         wanted = _name_column(header, skip=column)
         names = []
-        for index, row in sorted(numbered):
+        for _, row in sorted(numbered):
             others = [cell for place, cell in enumerate(row) if place != column and cell]
             names.append(row[wanted] if wanted is not None and wanted < len(row) else others[0])
-            if not names[-1]:
-                raise ValueError(f"class {index} has no name.")
         if len(names) == 1 or len(set(names)) > 1:  # else the number is part of the name, as in "grade 2"
             return names
     return None
