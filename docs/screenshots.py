@@ -54,7 +54,7 @@ def main() -> None:
 
         go_to(0, 0)
         compare = shell.show_workspace("Compare")
-        compare.add.click()
+        compare.add_suggested()
         settle(shell)
         compare.columns[0].view.clicked.emit(EYE)
         save("compare")

@@ -1,11 +1,13 @@
 import pytest
 from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog
 
 from support.files import SAMPLES
 from support.window import Gate
 from vitscope import read_image
 from vitscope.catalog.classes import Label, known_labels, same_class
 from vitscope.catalog.request import Request
+from vitscope.explain import grids
 from vitscope_app.window.compare import workspace
 
 CAT, COFFEE = SAMPLES / "cat.jpg", SAMPLES / "coffee.jpg"
@@ -105,3 +107,22 @@ def test_classes_match_by_meaning_and_never_by_number():
     assert same_class(imagenet[134], imagenet[100:]) == 34
     assert same_class(Label("crane"), imagenet) is None
     assert same_class(Label("class 3"), [Label(f"class {index}") for index in range(5)]) is None
+
+
+def test_the_saved_grid_shows_what_the_screen_does(window, compare, monkeypatch, tmp_path):
+    strips = []
+    monkeypatch.setattr(grids, "write_grid", lambda _, found, *__: strips.extend(found))
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "f.pdf"), ""))
+
+    def saved():
+        window.settle()
+        compare.open_figure_dialog().save.click()
+        window.settle()
+        return [panel.heatmap and panel.heatmap.title for panel in strips[-1].panels]
+
+    compare.columns[0].view.clicked.emit((200, 100))
+    assert saved() == [heatmap.title for heatmap in maps(compare)]
+    compare.columns[1].slot.choose(Request("cct_2_3x2", "random", "cifar10"))
+    window.settle()
+    compare.columns[1].bars.chosen.emit(6)
+    assert saved() == [None, "Evidence for “frog” · Balanced gradient"]

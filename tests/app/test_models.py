@@ -47,7 +47,7 @@ def test_the_chart_follows_its_axes_and_leads_to_the_card(window, models):
     window.click(chart.viewport(), chart.mapFromScene(place))
     assert page.table.current == "ceit_t"
     assert "Measured at 224 px: 6.36 M parameters, 1.40 GMACs" in page.card.figures.text()
-    assert "Published size: 6.4 M parameters, 1.2 GMACs" in page.card.figures.text()
+    assert "As published: 6.4 M parameters, 1.2 GMACs" in page.card.figures.text()
     window.until(lambda: page.card.diagram.stages)
     assert [stage.tokens for stage in page.card.diagram.stages] == ["14 × 14", "14 × 14 + 1", "pooled"]
 

@@ -176,3 +176,31 @@ def test_the_figure_dialog_and_its_command_make_the_same_figure(window, cli, tmp
     window.settle()
     assert cli(*shlex.split(QApplication.clipboard().text())[1:], "--out", tmp_path / "b.png").status == 0
     assert np.array_equal(*(np.asarray(Image.open(tmp_path / name)) for name in ("a.png", "b.png")))
+
+
+def test_no_tab_widens_the_window(window):
+    window.open(CAT)
+    for title in ("How attention works", "Heatmap", "Trust", "What if", "Through the depth", "Heatmap"):
+        open_tool(window, title)
+        assert window.shell.size().toTuple() == (1280, 720)
+        assert window.shell.minimumSizeHint().width() < 1000
+
+
+def test_the_curves_go_when_another_class_is_explained(window):
+    window.open(CAT)
+    tool = open_tool(window, "Trust")
+    window.click(tool.test)
+    window.settle()
+    window.hover(200, 100)
+    assert tool.chart.listDataItems()
+    window.inspection.explain_class(5)
+    assert not tool.chart.listDataItems()
+
+
+def test_without_a_class_token_the_lesson_and_the_photo_show_the_same_patch(open_window):
+    window = open_window("cct_2_3x2", "random")
+    window.open(COFFEE)
+    tool = open_tool(window, "How attention works")
+    window.open(CAT)
+    assert tool.vectors.rows[0][0] == "q of (4, 4)"
+    assert "row 4, column 4" in window.stage.title.text()

@@ -20,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--by", choices=get_args(By), help="the columns (default: methods, or models if there are several)"
     )
     add_map_options(parser)
+    parser.add_argument("--depth", type=float, help="in place of --layer: from 0 to 1 along each model's layers")
     parser.add_argument("--width", metavar="CM", type=float, default=GridSpec.width_cm, help="default: %(default)s")
     parser.add_argument("--dpi", type=int, default=GridSpec.dpi, help="default: %(default)s")
     parser.add_argument(
@@ -37,7 +38,7 @@ def run(options: argparse.Namespace) -> int:
         warn(problem)
     by: Any = options.by or ("models" if len(names) > 1 else "methods")
     maps = options.method, options.target, options.layer, options.head, options.query, not options.show_sinks
-    spec = GridSpec(by, *maps, options.width, options.dpi)
+    spec = GridSpec(by, *maps, options.width, options.dpi, options.depth)
     spec.check(options.out, len(found.paths), len(names))
 
     from vitscope.explain.grids import make_figure

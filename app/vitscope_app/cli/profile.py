@@ -10,6 +10,7 @@ from vitscope_app.phrases import giga, millions
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("named", metavar="MODEL", nargs="?", help="the same as -m")
     add_model(parser)
     add_device(parser)
     add_json(parser)
@@ -20,6 +21,7 @@ def run(options: argparse.Namespace) -> int:
     from vitscope.measure.stages import measure_stages
     from vitscope.models.blueprint import resolve
 
+    options.model = options.named or options.model
     # Counting needs no weights, but a file can change the head and the input size.
     request = replace(request_of(options), weights=options.weights or RANDOM)
     entry = with_progress(resolve(request), options.model).entry

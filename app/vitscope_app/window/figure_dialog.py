@@ -20,12 +20,16 @@ _SWEEP = "sweep"
 
 
 class FigureDialog(QDialog):
-    def __init__(self, session: Session, inspections: Sequence[Inspection], parent: QWidget) -> None:
+    def __init__(
+        self, session: Session, inspections: Sequence[Inspection], parent: QWidget, depth: float | None = None
+    ) -> None:
         """The first inspection gives the class, the layer, the head and the pinned patch."""
         super().__init__(parent)
         self.setWindowTitle("Make a figure")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._session, self._first = session, inspections[0]
+        self._session, self._first, self._depth = session, inspections[0], depth
+        self.common_class: str | None = None
+        """For a column per model, whose indices differ."""
         self._slots = list({each.slot.request: each.slot for each in inspections if each.slot.loaded}.values())
         kinds = {"models": "A column for each model"} if len(self._slots) > 1 else {}
         kinds["methods"] = "A column for each method"
@@ -78,9 +82,9 @@ class FigureDialog(QDialog):
             width_cm=self.width_cm.value(),
             dpi=self.dpi.value(),
         )
-        if kind == "models" and wish.target is not None:
-            spec = replace(spec, target=labels[wish.target].wordnet_id or labels[wish.target].name)
-        elif kind != "models" and first.findings and first.findings.attention:
+        if kind == "models":
+            spec = replace(spec, target=self.common_class, depth=self._depth)
+        elif first.findings and first.findings.attention:
             spec = replace(spec, layer=first.layer, query=first.query if wish.pinned else None)
         if wish.method == "rollout" and kind in ("layers", _SWEEP):
             spec = replace(spec, method="rollout")
@@ -102,7 +106,13 @@ class FigureDialog(QDialog):
 
     def _copy(self) -> None:
         spec, paths, slots = self._plan()
-        options: dict[str, object] = {"by": spec.by, "method": spec.method, "target": spec.target, "layer": spec.layer}
+        options: dict[str, object] = {
+            "by": spec.by,
+            "method": spec.method,
+            "target": spec.target,
+            "layer": spec.layer,
+            "depth": spec.depth,
+        }
         options |= {
             "query": spec.query and "{:.2f},{:.2f}".format(*spec.query),
             "width": spec.width_cm,

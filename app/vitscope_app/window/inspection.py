@@ -114,7 +114,7 @@ class Inspection(QObject):
         if self.wish.layer is not None or self.findings is None or not (layers := self.patch_layers):
             return self.wish.layer or 0
         # A classifier never reads the patches of its last layer, so where those look is close to noise.
-        return layers[(len(layers) - 1) // 2 if self.findings.labels else -1]
+        return layers[(len(layers) - 1) // 2]
 
     @property
     def head(self) -> int | None:

@@ -48,6 +48,11 @@ class AttentionRecord:
     def size(self) -> int:
         return sum(layer.mean.nbytes + (0 if layer.weights is None else layer.weights.nbytes) for layer in self.layers)
 
+    def layer_at(self, depth: float) -> int:
+        """From 0 for the first layer with patch queries to 1 for the last."""
+        layers = [index for index, layer in enumerate(self.layers) if layer.geometry.has_patch_queries] or [0]
+        return layers[round(depth * (len(layers) - 1))]
+
     def layer_index(self, layer: int, *, for_patch: bool = False) -> int:
         """For a patch, a negative layer counts only those that have patch queries."""
         count = len(self.layers)

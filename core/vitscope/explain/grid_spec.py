@@ -26,6 +26,8 @@ class GridSpec:
     hide_sinks: bool = True
     width_cm: float = 16.0
     dpi: int = 300
+    depth: float | None = None
+    """In place of `layer`: from 0 for each model's first layer with patch queries to 1 for its last."""
     opacity: float = DEFAULT_OPACITY
 
     def check(self, out: Path, images: int, models: int) -> None:
@@ -36,6 +38,7 @@ class GridSpec:
             f"A grid takes from 1 to {MAX_IMAGES} images, and there are {images:,}.": not 0 < images <= MAX_IMAGES,
             "A sweep takes one image and one model.": sweep and (images, models) != (1, 1),
             "Several models need a grid by models.": models > 1 and self.by != "models",
+            "The depth must be from 0 to 1.": not 0 <= (self.depth or 0) <= 1,
             "The width must be from 4 to 100 cm.": not 4 <= self.width_cm <= 100,
             "The resolution must be from 50 to 1,200 dpi.": not 50 <= self.dpi <= 1200,
         }

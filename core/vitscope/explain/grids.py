@@ -34,7 +34,7 @@ def make_figure(models: Sequence[Model], paths: Sequence[Path], spec: GridSpec, 
             place = place or (spec.query[0] / image.width, spec.query[1] / image.height)
             spec = replace(spec, query=(place[0] * image.width, place[1] * image.height))
         for model in models:
-            work = _panels(Analysis(model, image), spec, every_layer=sweep)
+            work = _panels(Analysis(model, image), spec, every_layer=sweep, among_others=len(models) > 1)
             panels += yield from as_part(work, Progress(done, len(paths), "images"))
         image.thumbnail((_PHOTO_SIDE, _PHOTO_SIDE))
         strips.append(Strip(image, panels))
@@ -44,15 +44,26 @@ def make_figure(models: Sequence[Model], paths: Sequence[Path], spec: GridSpec, 
         write_grid(out, strips, "" if spec.by == "models" else models[0].title, spec)
 
 
-def _panels(analysis: Analysis, spec: GridSpec, *, every_layer: bool) -> Work[list[Panel]]:
+def _panels(analysis: Analysis, spec: GridSpec, *, every_layer: bool, among_others: bool) -> Work[list[Panel]]:
     labels, panels = analysis.model.labels, []
-    target = find_label(labels, spec.target) if spec.target is not None and labels else None
+    try:
+        target = find_label(labels, spec.target) if spec.target is not None and labels else None
+    except UsageError:
+        if not among_others:
+            raise
+        return [Panel(None, analysis.model.title, "has no such class")]
+    record = analysis.findings.attention
+    if record and spec.depth is not None:
+        spec = replace(spec, layer=record.layer_at(spec.depth))
     for title, method, changes in _columns(analysis, spec, every_layer):
         wanted = {"layer": spec.layer, "head": spec.head, "query": spec.query, **changes}
         options = {name: value for name, value in wanted.items() if name in METHODS[method].options}
         heatmap = yield from analysis.heatmap(method, target, hide_sinks=spec.hide_sinks, **options)
         if heatmap.target is None:
-            caption = METHODS[method].title.lower() if spec.by == "models" else "attention" * (spec.by == "methods")
+            assert record is not None
+            layer = record.layer_index(options["layer"], for_patch=spec.query is not None)
+            where = f"{'to' if method == 'rollout' else 'in'} layer {layer}"
+            caption = {"models": f"{METHODS[method].title} {where}", "methods": where}.get(spec.by, "")
         else:
             caption = f"for “{labels[heatmap.target].name}”"
             caption = f"{METHODS[method].title} {caption}" if spec.by == "models" else caption

@@ -87,7 +87,7 @@ class Findings:
             left, top, right, bottom = self.box
             raise UsageError(
                 f"The query ({x:g}, {y:g}) is outside the part of the image that the model saw: "
-                f"x from {left:g} to {right:g}, y from {top:g} to {bottom:g}."
+                f"x from {left:.0f} to {right:.0f}, y from {top:.0f} to {bottom:.0f}."
             )
         return (x - self.box.left) / self.box.width, (y - self.box.top) / self.box.height
 

@@ -30,7 +30,7 @@ def save_import(model: Model, name: str, *, params: int, macs: int) -> Path:
     if model.random_weights:
         raise UsageError(f"{model.title} has no trained weights to import. Give a file of weights.")
     timm_name = (model.entry.timm_name or model.entry.id) if model.entry.architecture == "timm" else None
-    remark = " ".join([f"Imported from {model.title}.", *model.notes])
+    remark = " ".join([f"It came from {model.title}.", *model.notes])
     entry = replace(model.entry, timm_name=timm_name, params=params, macs=macs, remark=remark)
     folder = imports_folder() / name
     with replacing(folder, make_folder=True) as draft:

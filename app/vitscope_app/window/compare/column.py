@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from vitscope.catalog.request import Request
+from vitscope.models.preprocessing import Box
 from vitscope_app.phrases import giga, millions, weights_accuracy
 from vitscope_app.window.inspection import Inspection
 from vitscope_app.window.jobs import Job, Lane
@@ -87,6 +88,11 @@ class Column(QWidget):
         self.view.show_heatmap(None if lacks else heatmap, findings.box if findings else None)
         self.legend.show_heatmap(self.view.heatmap)
         self.title.setText(lacks or (heatmap.title if heatmap else inspection.state))
+        pinned = inspection.wish.pinned if findings and findings.attention is None else None
+        if findings and pinned:
+            (x, y), reach = pinned, findings.box.width / 40
+            self.title.setText(f"{self.title.text()} · no attention to show at the pin")
+        self.view.point_out(Box(x - reach, y - reach, x + reach, y + reach) if pinned else None)
         self.title.setToolTip(tip(self.title.text()))
 
     def _show_model(self) -> None:

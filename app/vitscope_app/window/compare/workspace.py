@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from PySide6.QtCore import QPointF, Qt
+from PySide6.QtCore import QPointF, Qt, QTimer
 from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QStackedWidget
 
@@ -43,7 +43,7 @@ class CompareWorkspace(Workspace):
         self._class: tuple[Label, int, tuple[Label, ...]] | None = None
         """The class to explain everywhere, its index, and the list that it came from."""
         self._pinned: Pixel | None = None
-        self.add = button("Add a model", self.add_suggested)
+        self.add = button("Add a model", self._ask_for_model)
         self.methods = button("One model, several methods", self._show_methods)
         self.search = ClassSearch()
         self.search.setPlaceholderText("Explain one class in all…")
@@ -81,7 +81,9 @@ class CompareWorkspace(Workspace):
         self._add(Request(next(name for name in _SUGGESTED if name not in taken)))
 
     def open_figure_dialog(self) -> FigureDialog:
-        dialog = FigureDialog(self._session, [each.inspection for each in self.columns], self)
+        dialog = FigureDialog(self._session, [each.inspection for each in self.columns], self, self.layer.value() / 100)
+        if self._class:
+            dialog.common_class = self._class[0].wordnet_id or self._class[0].name
         dialog.open()
         return dialog
 
@@ -90,6 +92,10 @@ class CompareWorkspace(Workspace):
 
     def hideEvent(self, event: QHideEvent) -> None:
         self._activate()
+
+    def _ask_for_model(self) -> None:
+        self.add_suggested()
+        QTimer.singleShot(0, self.columns[-1].picker, self.columns[-1].picker.click)  # once it has its place
 
     def _activate(self) -> None:
         """Nothing is downloaded or run until there is a photo to show it on."""
@@ -192,8 +198,7 @@ class CompareWorkspace(Workspace):
                 wanted, index, labels = self._class
                 target = index if findings.labels is labels else same_class(wanted, findings.labels)
                 lacks = f"It has no class that means “{wanted.name}”." if target is None else None
-            layers = inspection.patch_layers
-            layer = layers[round(self.layer.value() / 100 * (len(layers) - 1))] if layers else None
+            layer = findings.attention.layer_at(self.layer.value() / 100) if findings.attention else None
             wish = inspection.wish
             if (wish.target, wish.layer, wish.pinned, each.lacks) != (target, layer, self._pinned, lacks):
                 each.lacks = lacks

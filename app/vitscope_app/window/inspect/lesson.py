@@ -42,8 +42,8 @@ class LessonTool(Tool):
             column(
                 self.heading,
                 self.vectors,
-                (row(*((column(title, span, (tile, 1), spacing=1), 1) for title, tile, span in tiles)), 1),
                 self.arithmetic,
+                (row(*((column(title, span, (tile, 1), spacing=1), 1) for title, tile, span in tiles)), 1),
                 Line("4. The output is the weighted sum of the values", "heading"),
                 self.sum,
                 spacing=5,
@@ -71,12 +71,19 @@ class LessonTool(Tool):
 
     def refresh(self) -> None:
         inspection = self._inspection
-        if inspection.head is None:  # the mean of the heads has no arithmetic of its own
+        if not inspection.query and inspection.layer in inspection.patch_layers and not self._has_class_token():
+            inspection.move_pin(0, 0)  # a mean of rows has no arithmetic of its own
+        elif inspection.head is None:  # nor has the mean of the heads
             inspection.choose_head(0)
         elif inspection.analysis and (wanted := (inspection.layer, inspection.head)) != self._wanted:
             self.lesson, self._wanted, self._pointed = None, wanted, None
             self.work(one_step(prepare_lesson, inspection.analysis, *wanted), f"Reading layer {wanted[0]}", self._take)
         self._draw()
+
+    def _has_class_token(self) -> bool:
+        findings = self._inspection.findings
+        assert findings is not None and findings.attention is not None
+        return np.count_nonzero(findings.attention.layers[self._inspection.layer].geometry.readout) == 1
 
     def _take(self, lesson: Lesson) -> None:
         self.lesson, self._matrices = lesson, {}

@@ -13,6 +13,7 @@ from vitscope_app.window.widgets.parts import boxed, column, disable_because, ic
 from vitscope_app.window.widgets.prediction_bars import PredictionBars
 
 _PLAY_INTERVAL_MS = 450
+_PINNED = "While a patch is pinned, its attention is shown in place of this method."
 _SINKS = (
     "A ViT turns a few background patches into scratch space, and they draw attention whatever the photo shows. "
     "They are filled in from their neighbours unless you show them."
@@ -75,8 +76,9 @@ class SidePanel(QWidget):
         loaded = self._slot.loaded
         waiting = None if self._inspection.findings else "There is no result yet."
         self._refresh_classes(loaded.abilities.why_no_classes if loaded else None, waiting)
-        method = self._inspection.shown_method if self._inspection.wish.pinned else self._inspection.method
-        self.summary.setText(method.summary if method else "")
+        method = self._inspection.method
+        set_aside = self._inspection.wish.pinned and self._inspection.shown_method != method
+        self.summary.setText(_PINNED if set_aside else method.summary if method else "")
         self._refresh_attention(loaded.abilities.why_no_attention if loaded else None, waiting)
         self._refresh_heads()
 

@@ -19,6 +19,9 @@ from vitscope_app.window.widgets.parts import boxed, label
 class Tool(QWidget):
     """It works only while it is in view, and shows a reason in its place where it does not apply."""
 
+    share = 15
+    """Of the width, where the photo has 10."""
+
     def __init__(self, session: Session, inspection: Inspection, stage: Stage) -> None:
         super().__init__()
         self._session, self._inspection, self._stage = session, inspection, stage

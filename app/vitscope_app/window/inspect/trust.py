@@ -61,14 +61,24 @@ class TrustTool(Tool):
             self._reset(_INTRODUCTION)
 
     def refresh(self) -> None:
+        if self._tested not in (None, self._map_chosen()):  # the curves are of a map that is no longer shown
+            self._session.runner.drop(self)
+            self._reset(_INTRODUCTION)
         disable_because(self.test, None if self._inspection.heatmap() else "There is no heatmap yet.")
         disable_because(self.sample, None if len(self._session.images.paths) > 1 else "Only one image is open.")
+
+    def _map_chosen(self) -> object:
+        inspection, method = self._inspection, self._inspection.method
+        of_class = method is not None and method.explains_class and not inspection.wish.pinned
+        place = None if of_class else (inspection.layer, inspection.head, inspection.wish.pinned)
+        return method, inspection.target, inspection.wish.hide_sinks, place
 
     def _forget_ranking(self) -> None:
         self._ranked_many = False
         self.forget()
 
     def _reset(self, text: str) -> None:
+        self._tested: object = None
         self.chart.clear()
         self.chart.legend()
         self.chart.setRange(xRange=(0, 90), yRange=(0, 100))
@@ -83,6 +93,7 @@ class TrustTool(Tool):
         if heatmap and analysis and target is not None:
             self._forget_ranking()
             self._reset("Testing: this takes 20 predictions…")
+            self._tested = self._map_chosen()
             subject = heatmap.title + f", tested on “{analysis.model.labels[target].name}”" * (heatmap.target is None)
             steps = _curves(analysis, heatmap, target)
             self.work(
@@ -90,7 +101,7 @@ class TrustTool(Tool):
             )
 
     def _show_curves(self, subject: str, curves: Curves, chance: Curves) -> None:
-        self._reset(verdict(curves, chance))
+        self.verdict.setText(verdict(curves, chance))
         self.subject.setText(subject)
         self.subject.show()
         shares = [0, *(100 * share for share in SHARES)]

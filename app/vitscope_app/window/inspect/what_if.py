@@ -19,6 +19,8 @@ _SHOWN = 4
 
 
 class WhatIfTool(Tool):
+    share = 9
+
     def __init__(self, session: Session, inspection: Inspection, stage: Stage) -> None:
         super().__init__(session, inspection, stage)
         self.strokes: list[list[Dab]] = [[]]
@@ -38,7 +40,8 @@ class WhatIfTool(Tool):
                     "Paint over part of the photo to hide it from the model, or switch heads off.", "muted", wrap=True
                 ),
                 row(label("Brush"), (self.brush, 1), self.undo, self.reset),
-                row(self.switch, (self.switched, 1)),
+                row(self.switch, None),
+                self.switched,
                 (self.table, 1),
             )
         )
@@ -104,7 +107,7 @@ class WhatIfTool(Tool):
             ]
             for index in sorted(set(shown), key=lambda index: -max(before[index], after[index]))
         }
-        self.table.show_rows(["Class", "Before", "Now", "Change, points"], rows, figures=(1, 2, 3))
+        self.table.show_rows(["Class", "Before", "Now", "Change"], rows, figures=(1, 2, 3))
 
     def _add_dab(self, dab: Dab) -> None:
         self.strokes[-1].append(dab)

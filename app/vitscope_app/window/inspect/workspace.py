@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from PySide6.QtGui import QAction, QHideEvent, QShowEvent
-from PySide6.QtWidgets import QStackedWidget, QTabBar
+from PySide6.QtWidgets import QSizePolicy, QStackedWidget, QTabBar
 
 from vitscope_app.window.figure_dialog import FigureDialog
 from vitscope_app.window.inspect.exports import Exports
@@ -53,8 +53,11 @@ class InspectWorkspace(Workspace):
         self._tools: dict[str, Tool] = {}
         self._bench = QStackedWidget()
         self._bench.hide()
+        for part in (self.stage, self._bench):  # or, for a moment between two tabs, they would widen the window
+            part.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self._halves = row((self.stage, 10), (self._bench, 15), spacing=12)
         heading = column(self.stage.title, self.stage.hint, spacing=1)
-        self.board = boxed(column(heading, (row((self.stage, 2), (self._bench, 3), spacing=12), 1), spacing=6))
+        self.board = boxed(column(heading, (self._halves, 1), spacing=6))
         centre = column(self.tabs, (self.board, 1), self.filmstrip, spacing=6)
         self.pages.addWidget(boxed(row((centre, 1), self.panel, spacing=14)))
 
@@ -99,6 +102,7 @@ class InspectWorkspace(Workspace):
         self.stage.set_compact(bool(index))
         if index:
             self._bench.setCurrentWidget(self._tools[title])
+            self._halves.setStretch(1, self._tools[title].share)
         self._bench.setVisible(bool(index))
 
     def _save_view(self) -> None:

@@ -125,7 +125,9 @@ class Card(QScrollArea):
             self._session.runner.start(Job(_remove(choice.name), Lane.FILES, on_done=self._removed))
 
     def _removed(self, freed: int) -> None:
-        self._session.notice.emit(f"Freed {megabytes(freed)}")
+        self._session.notice.emit(
+            f"Freed {megabytes(freed)}. Where the model is open, it stays until you choose another."
+        )
         self._session.check_downloads()
 
 
@@ -135,7 +137,7 @@ def _figures(choice: Choice) -> str:
     lines = [f"Measured at {entry.input_size} px: {cost}."]
     units = {"params_m": "M parameters", "gmacs": "GMACs"}
     if sizes := [f"{entry.published[key]:g} {unit}" for key, unit in units.items() if key in entry.published]:
-        lines.append(f"Published size: {', '.join(sizes)}.")
+        lines.append(f"As published: {', '.join(sizes)}.")
     found = {title: published_accuracy(choice, dataset) for dataset, title in DATASETS.items()}
     if accuracies := [f"{title} {accuracy.percent:g}%" for title, accuracy in found.items() if accuracy]:
         lines.append(f"Published top-1: {', '.join(accuracies)}.")

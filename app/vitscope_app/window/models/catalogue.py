@@ -113,6 +113,8 @@ class Catalogue(QWidget):
             if unmeasured
             else f"No listed model has a published accuracy on {DATASETS[dataset]}.",
         )
+        if not listed:
+            self.chart.show_points({}, "No model matches. Change the search or the filters.")
         if self.table.current is None and self.table.keys:
             self.table.select(self.table.keys[0])
 

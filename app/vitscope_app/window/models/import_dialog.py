@@ -123,7 +123,7 @@ class ImportDialog(QDialog):
     def _finish(self, name: str, saved: Blueprint) -> None:
         self._session.check_downloads()
         self._session.inspect(Request(name))
-        self._session.notice.emit(" ".join([f"Imported {name}.", *saved.notes]))
+        self._session.notice.emit(" ".join([f"Imported {name}.", *(note for note in saved.notes if "EMA" in note)]))
         self.accept()
 
     def _run(self, steps: Steps[Any], title: str, on_done: Any) -> None:

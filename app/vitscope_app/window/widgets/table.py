@@ -7,7 +7,7 @@ from pathlib import Path
 
 from natsort import natsort_keygen, ns
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QStandardItem, QStandardItemModel
+from PySide6.QtGui import QShowEvent, QStandardItem, QStandardItemModel
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from vitscope.files import write_csv
@@ -71,7 +71,7 @@ class Table(QTableView):
         self._items.setRowCount(0)
         self._items.setColumnCount(len(headers))
         for position, text in enumerate(headers):
-            self._items.setHorizontalHeaderItem(position, self._item(Cell(text), position))
+            self._items.setHorizontalHeaderItem(position, self._item(Cell(self._arrow(position) + text), position))
         for key in self.keys:
             self._items.appendRow([self._item(cell, position) for position, cell in enumerate(rows[key])])
         self.resizeColumnsToContents()
@@ -85,6 +85,10 @@ class Table(QTableView):
     def select(self, key: str | None) -> None:
         if key in self.keys:
             self.setCurrentIndex(self._items.index(self.keys.index(str(key)), 0))
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self.scrollTo(self.currentIndex())
 
     def write(self, path: Path) -> None:
         cells = (
@@ -104,6 +108,12 @@ class Table(QTableView):
             item.setFont(font)
         return item
 
+    def _arrow(self, position: int) -> str:
+        """Qt's own indicator takes room in every column."""
+        header = self.horizontalHeader()
+        falling = header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
+        return ("↓ " if falling else "↑ ") * (header.sortIndicatorSection() == position)
+
     def _order(self) -> list[str]:
         """Rows without a figure come last in either direction."""
         header = self.horizontalHeader()
@@ -118,8 +128,8 @@ class Table(QTableView):
 
     def _sort(self) -> None:
         if not self._filling:
-            self.horizontalHeader().setSortIndicatorShown(self.horizontalHeader().sortIndicatorSection() >= 0)
             self.show_rows(self._headers, self._rows, self._figures)
+            self.scrollToTop()
 
     def _report(self) -> None:
         if not self._filling and self.current is not None:
