@@ -120,6 +120,7 @@ def test_it_takes_other_classes_trains_every_parameter_and_overfits(entry):
     assert torch.equal(network.forward_head(features), network(images))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("entry", OURS)
 def test_its_own_weights_load_again_unchanged(entry, tmp_path):
     network = vitscope.create_network(entry.id, num_classes=5)

@@ -2,7 +2,7 @@
 
 import numpy as np
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QHideEvent, QImage, QShowEvent
+from PySide6.QtGui import QHideEvent, QImage, QResizeEvent, QShowEvent
 
 from vitscope.attention.geometry import Tokens
 from vitscope.explain.colours import QUERY_COLOUR, SINK_COLOUR, plain_scale
@@ -37,15 +37,17 @@ class LessonTool(Tool):
         titles = [Line(text, "heading") for text in ("2. Scores, Q·Kᵀ/√d", "3. Softmax", "Every patch's row")]
         for text in (*titles, *self.ranges):
             text.setAlignment(Qt.AlignmentFlag.AlignCenter)
+            text.setFixedHeight(text.fontMetrics().height())
         tiles = zip(titles, (self.scores, self.softmax, self.matrix), self.ranges, strict=True)
         self.set_content(
             column(
                 self.heading,
                 self.vectors,
                 self.arithmetic,
-                (row(*((column(title, span, (tile, 1), spacing=1), 1) for title, tile, span in tiles)), 1),
+                (row(*((column(title, span, (tile, 1), spacing=1), 1) for title, tile, span in tiles)), 100),
                 Line("4. The output is the weighted sum of the values", "heading"),
                 self.sum,
+                None,
                 spacing=5,
             )
         )
@@ -65,6 +67,10 @@ class LessonTool(Tool):
         if self._inspection.findings and not self._inspection.wish.pinned:
             self._inspection.move_pin(0, 0)
         super().showEvent(event)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        for tile in (self.scores, self.softmax, self.matrix):
+            tile.setMaximumHeight(max(60, self.width() // 3))  # they are square, so more height would be a gap
 
     def hideEvent(self, event: QHideEvent) -> None:
         self._stage.view.point_out(None)
@@ -94,6 +100,8 @@ class LessonTool(Tool):
         return self.lesson.row(findings.point(*query) if query else None) if self.lesson and findings else None
 
     def _draw(self) -> None:
+        if not self.isVisible():
+            return
         lesson, found = self.lesson, self._row()
         if lesson is None or found is None:
             self.heading.setText("Working it out…" if lesson is None else "That patch was dropped before this layer")

@@ -71,7 +71,7 @@ class HeatmapView(QWidget):
     def show_photo(self, photo: Photo | None, message: str = "") -> None:
         self.message = message
         if photo is not self.photo:
-            self.photo, self.heatmap, self._seen = photo, None, None
+            self.photo, self.heatmap, self._seen, self._pointed = photo, None, None, None
             self.look_at(self._whole().center(), 1.0)
         self.update()
 
