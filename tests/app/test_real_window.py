@@ -11,10 +11,21 @@ from support.display import has_virtual_display, virtual_display
 from support.files import SAMPLES
 from support.models import real_model
 
+PHOTO = SAMPLES / "photographer.jpg"
+
 
 @pytest.mark.skipif(not has_virtual_display(), reason="needs Xvfb and xdotool")
-def test_the_heatmap_appears_follows_the_pointer_and_the_program_quits_cleanly(qtbot):
+def test_the_heatmap_appears_follows_the_pointer_and_the_program_quits_cleanly(qtbot, open_window):
     real_model("vit_base_patch16_224")
+    twin = open_window("resnet18", "random")  # tells where the photo lies in a window of this size
+    twin.shell.resize(1280, 800)
+    twin.open(PHOTO)
+    left, top, right, bottom = (
+        value for corner in ((0, 0), (512, 512)) for value in twin.view.mapTo(twin.shell, twin.point(*corner)).toTuple()
+    )
+    tripod, coat = (
+        (round(left + x * (right - left)), round(top + y * (bottom - top))) for x, y in ((0.6, 0.8), (0.25, 0.55))
+    )
     with virtual_display() as environment:
 
         def xdotool(*words):
@@ -22,17 +33,17 @@ def test_the_heatmap_appears_follows_the_pointer_and_the_program_quits_cleanly(q
 
         def heat_is_near(x, y):
             """The photo is grey, so anything yellow is the top of the colour scale."""
-            pixels = np.asarray(ImageGrab.grab((200, 120, 750, 590), xdisplay=environment["DISPLAY"])).astype(int)
+            pixels = np.asarray(ImageGrab.grab((left, top, right, bottom), xdisplay=environment["DISPLAY"])).astype(int)
             hot = np.argwhere((pixels[..., 1] - pixels[..., 2] > 60) & (pixels[..., 1] > 130))
-            return len(hot) > 200 and bool(np.abs(np.median(hot, axis=0) - (y - 120, x - 200)).max() < 70)
+            return len(hot) > 200 and bool(np.abs(np.median(hot, axis=0) - (y - top, x - left)).max() < 70)
 
         xdotool("mousemove", 700, 5)
-        command = [sys.executable, "-m", "vitscope_app", SAMPLES / "photographer.jpg"]
+        command = [sys.executable, "-m", "vitscope_app", PHOTO]
         with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as program:
             try:
-                qtbot.waitUntil(lambda: heat_is_near(540, 510), timeout=120_000)  # the tripod
-                xdotool("mousemove", 330, 380)
-                qtbot.waitUntil(lambda: heat_is_near(330, 380), timeout=30_000)  # the coat
+                qtbot.waitUntil(lambda: heat_is_near(*tripod), timeout=120_000)
+                xdotool("mousemove", *coat)
+                qtbot.waitUntil(lambda: heat_is_near(*coat), timeout=30_000)
                 xdotool("search", "--name", "photographer", "windowfocus", "--sync")
                 xdotool("key", "ctrl+q")
                 assert program.wait(60) == 0
