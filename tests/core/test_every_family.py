@@ -1,9 +1,10 @@
 import gc
+import subprocess
+import sys
 import weakref
 from itertools import pairwise
 
 import numpy as np
-import psutil
 import pytest
 
 import vitscope
@@ -165,11 +166,15 @@ def test_a_dropped_model_is_freed_without_waiting_for_the_collector(tiny):
 
 @pytest.mark.slow
 def test_twenty_models_in_turn_do_not_grow_memory():
-    sizes = []
-    for name in ["deit_small_patch16_224", SWIN, "cvt_13", "resnet50"] * 7:
-        untrained(name).explain(CAT)
-        gc.collect()
-        sizes.append(psutil.Process().memory_info().rss / 1e6)
-    print("MB after each:", [round(size) for size in sizes])
+    """In a process of its own: here, memory that earlier tests have freed would hide a leak."""
+    script = f"""
+import psutil, vitscope
+image = vitscope.read_image({str(SAMPLES / "cat.jpg")!r})
+for name in ["deit_small_patch16_224", {SWIN!r}, "cvt_13", "resnet50"] * 7:
+    vitscope.load(name, "random", "cpu").explain(image)
+    print(psutil.Process().memory_info().rss // 10**6)
+"""
+    sizes = list(map(int, subprocess.check_output([sys.executable, "-c", script]).split()))
+    print("MB after each:", sizes)
     # The first eight let the allocator settle. Keeping the twenty after them would take 1,900 MB.
     assert max(sizes[-4:]) - max(sizes[4:8]) < 80
