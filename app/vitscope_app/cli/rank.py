@@ -36,6 +36,6 @@ def run(options: argparse.Namespace) -> int:
         say(f"Deletion scores of {model.title} on {counted(standings[0].images, 'image')}; higher is better")
         errors = [f"± {item.standard_error:.2f}" if item.standard_error is not None else "" for item in standings]
         print_table(
-            [[item.method, f"{item.score:.2f}", error] for item, error in zip(standings, errors, strict=True)], "<><"
+            [[item.method, f"{item.score:z.2f}", error] for item, error in zip(standings, errors, strict=True)], "<><"
         )
     return int(bool(problems))

@@ -38,7 +38,7 @@ def verdict(curves: Curves, chance: Curves) -> str:
         meaning = "the map points at what the model needs" if curves.score > 0 else "the map points the wrong way"
     return (
         f"Greying out the hottest parts leaves {hot:.0%} on average, and the coldest {cold:.0%}: {meaning} "
-        f"(score {curves.score:.2f}; a random order scores {chance.score:.2f})."
+        f"(score {curves.score:z.2f}; a random order scores {chance.score:z.2f})."
     )
 
 

@@ -80,7 +80,7 @@ class TrustTool(Tool):
     def _reset(self, text: str) -> None:
         self._tested: object = None
         self.chart.clear()
-        self.chart.legend()
+        self.chart.legend(columns=3, offset=(8, 1))
         self.chart.setRange(xRange=(0, 90), yRange=(0, 100))
         self._results.setCurrentWidget(self.chart)
         self.subject.hide()
@@ -110,7 +110,6 @@ class TrustTool(Tool):
             "Random order": ((chance.hottest_first + chance.coldest_first) / 2, SERIES[8]),
             "Hottest first": (curves.hottest_first, SERIES[4]),
         }
-        self.chart.legend(offset=(8, -4))
         for name, (values, colour) in lines.items():
             looks = {
                 "pen": pg.mkPen(colour, width=2),
@@ -120,7 +119,8 @@ class TrustTool(Tool):
                 "symbolPen": None,
             }
             self.chart.plot(shares, [100 * curves.whole, *(100 * values)], name=name, **looks)
-        self.chart.setYRange(0, 100 * max(curves.whole, *(float(values.max()) for values, _ in lines.values())))
+        # A tenth more leaves room for the legend.
+        self.chart.setYRange(0, 110 * max(curves.whole, *(float(values.max()) for values, _ in lines.values())))
 
     def _rank(self) -> None:
         from vitscope.explain.faithfulness import rank_methods
@@ -143,7 +143,7 @@ class TrustTool(Tool):
         rows = {
             item.method: [
                 Cell(item.title),
-                Cell(f"{item.score:.2f}", item.score),
+                Cell(f"{item.score:z.2f}", item.score),
                 Cell() if item.standard_error is None else Cell(f"± {item.standard_error:.2f}", item.standard_error),
                 Cell(
                     ""
