@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from PySide6.QtCore import QObject, Signal
 
-from vitscope.catalog.entries import Choice
+from vitscope.catalog.entries import Choice, Entry
 from vitscope.catalog.listing import lookup
 from vitscope.catalog.request import RANDOM, Request
 from vitscope.errors import VitscopeError
@@ -56,12 +56,20 @@ class ModelSlot(QObject):
         return self.choice.title if self.choice else self.request.name
 
     @property
+    def cost(self) -> Cost | Entry | None:
+        """Until the model is loaded, the catalogue's figures."""
+        return self.loaded.cost if self.loaded else self.choice.entry if self.choice else None
+
+    @property
+    def accuracy(self) -> str:
+        """Empty unless it is published for these very weights."""
+        top1 = weights_accuracy(self.choice if self.request.weights is None else None)
+        return f"{top1} top-1 (published)" if top1 else ""
+
+    @property
     def facts(self) -> str:
-        cost = self.loaded.cost if self.loaded else self.choice and self.choice.entry
-        accuracy = weights_accuracy(self.choice if self.request.weights is None else None)
-        return (cost_facts(cost.params, cost.macs) if cost else "") + f" · {accuracy} top-1 (published)" * bool(
-            accuracy
-        )
+        cost = self.cost
+        return " · ".join(filter(None, [cost_facts(cost.params, cost.macs) if cost else "", self.accuracy]))
 
     @property
     def busy(self) -> bool:

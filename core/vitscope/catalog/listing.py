@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from vitscope.catalog.entries import Choice, Entry, Preprocessing, Weights
-from vitscope.catalog.stored import imported_folders, read_stored
+from vitscope.catalog.stored import imported_folder, imported_folders, read_stored
 from vitscope.errors import UsageError, WeightsError
 from vitscope_resources import ROOT
 
@@ -56,10 +56,9 @@ def lookup(name: str) -> Choice | None:
 
     Imports come first, so that an id which a later release adds cannot hide one.
     """
+    if folder := imported_folder(name):
+        return read_stored(folder).choice
     wanted = name.strip().casefold()
-    for folder in imported_folders():
-        if folder.name.casefold() == wanted:
-            return read_stored(folder).choice
     for choice in _catalogue_choices():
         if wanted in (choice.name, choice.weights and f"{choice.entry.id}.{choice.weights.tag}"):
             return choice

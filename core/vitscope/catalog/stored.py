@@ -30,6 +30,11 @@ def imported_folders() -> list[Path]:
     return sorted(path.parent for path in imports_folder().glob(f"[!.]*/{DESCRIPTION}"))
 
 
+def imported_folder(name: str) -> Path | None:
+    """In any letter case."""
+    return next((folder for folder in imported_folders() if folder.name.casefold() == name.strip().casefold()), None)
+
+
 def describe(entry: Entry, labels: tuple[Label, ...]) -> str:
     description = {"format_version": FORMAT_VERSION, **{name: getattr(entry, name) for name in _FIELDS}}
     description |= {"preprocessing": asdict(entry.preprocessing), "classes": [asdict(label) for label in labels]}

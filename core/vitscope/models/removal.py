@@ -3,21 +3,20 @@
 import shutil
 
 from vitscope.catalog.listing import find
-from vitscope.catalog.stored import imported_folders
+from vitscope.catalog.stored import imported_folder
 from vitscope.errors import VitscopeError
 from vitscope.models.downloads import cached_file, forget
 
 
 def remove_model(name: str) -> int:
     """Delete an imported model, or a catalogue model's downloaded weights. Returns the bytes that this freed."""
-    for folder in imported_folders():
-        if folder.name.casefold() == name.strip().casefold():
-            try:
-                size = sum(path.stat().st_size for path in folder.iterdir())
-                shutil.rmtree(folder)
-            except OSError as error:
-                raise VitscopeError(f"Cannot remove {folder}: {error.strerror or error}.") from error
-            return size
+    if folder := imported_folder(name):
+        try:
+            size = sum(path.stat().st_size for path in folder.iterdir())
+            shutil.rmtree(folder)
+        except OSError as error:
+            raise VitscopeError(f"Cannot remove {folder}: {error.strerror or error}.") from error
+        return size
     choice = find(name)
     if not (path := choice.weights and cached_file(choice.weights)):
         raise VitscopeError(f"{choice.title} has no downloaded weights on this machine.")

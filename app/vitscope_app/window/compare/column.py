@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from vitscope.catalog.request import Request
 from vitscope.models.preprocessing import Box
-from vitscope_app.phrases import giga, millions, weights_accuracy
+from vitscope_app.phrases import giga, millions
 from vitscope_app.window.inspection import Inspection
 from vitscope_app.window.jobs import Job, Lane
 from vitscope_app.window.model_slot import ModelSlot
@@ -107,11 +107,10 @@ class Column(QWidget):
 
     def _show_facts(self) -> None:
         slot = self.slot
-        cost, latency = slot.loaded.cost if slot.loaded else slot.choice and slot.choice.entry, self._latency()
+        cost, latency = slot.cost, self._latency()
         sizes = [f"{millions(cost.params)} params", f"{giga(cost.macs)} GMACs"] if cost else []
         self.facts[1].setText(" · ".join([*sizes, *[f"{latency or 0:,.0f} ms here"] * bool(latency)]))
-        accuracy = weights_accuracy(slot.choice if slot.request.weights is None else None)
-        quality = f"{accuracy} top-1 (published)" if accuracy else "No published accuracy"
+        quality = slot.accuracy or "No published accuracy"
         if slot.loaded and (slot.loaded.model.random_weights or not slot.loaded.model.labels):
             quality = (
                 "Random weights: its results mean nothing" if slot.loaded.model.random_weights else "No classifier"
