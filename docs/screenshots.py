@@ -53,7 +53,7 @@ def main() -> None:
         save("what-if", inspect.board)
 
         go_to(0, 0)
-        compare = shell.show_workspace("Compare")
+        compare = shell.show_workspace("Compare").on_image
         compare.add_suggested()
         settle(shell)
         compare.columns[0].view.clicked.emit(EYE)

@@ -1,12 +1,20 @@
 """Figures and commands as text, worded the same in the window and on the command line."""
 
+from __future__ import annotations
+
 import os
 import shlex
 import subprocess
+from collections import Counter
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from vitscope.catalog.classes import KNOWN_LISTS
 from vitscope.catalog.entries import Choice
+
+if TYPE_CHECKING:
+    from vitscope.data.datasets.matching import Match
+    from vitscope.measure.metrics import Share
 
 
 def millions(params: int) -> str:
@@ -26,6 +34,23 @@ def percent(probability: float) -> str:
     if 0 < probability < 0.001:
         return "<0.1%"
     return ">99.9%" if 0.999 < probability < 1 else f"{probability:.1%}"
+
+
+def with_interval(share: Share) -> str:
+    low, high = share.interval
+    return f"{share.value:.1%} ({share.hits:,} of {share.count:,}; 95% interval {low:.1%} to {high:.1%})"
+
+
+def match_summary(match: Match) -> str:
+    ways = Counter(pairing.how for pairing in match.pairings.values())
+    words = {"left out": "left out", "chosen by you": "chosen by you", "no match": "unmatched", "several": "ambiguous"}
+    return ", ".join(f"{count:,} {words.get(how, f'matched by {how}')}" for how, count in ways.most_common())
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} hours"
 
 
 def counted(count: int, noun: str) -> str:

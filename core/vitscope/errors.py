@@ -19,3 +19,7 @@ class WeightsError(VitscopeError):
 
 class DownloadError(VitscopeError):
     """A download that failed."""
+
+
+class DatasetError(VitscopeError):
+    """A dataset that cannot be opened, or whose labels can be read in more than one way."""

@@ -1,6 +1,7 @@
 """Writing files so that a failure or a cancel leaves no partial file and harms no existing one."""
 
 import csv
+import os
 import re
 import shutil
 import uuid
@@ -19,6 +20,9 @@ def replacing(path: Path, *, make_folder: bool = False) -> Iterator[Path]:
         if make_folder:
             path.parent.mkdir(parents=True, exist_ok=True)
         yield draft
+        if draft.is_file():
+            with draft.open("rb+") as file:  # or a power cut could leave the new name on an empty file
+                os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
         cause = "its folder does not exist" if isinstance(error, FileNotFoundError) else error.strerror or str(error)
@@ -28,9 +32,14 @@ def replacing(path: Path, *, make_folder: bool = False) -> Iterator[Path]:
             shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_csv(
+    path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], *, make_folder: bool = False
+) -> None:
     """Write a table that spreadsheets open as UTF-8, with text that they never run as a formula."""
-    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file:
+    with (
+        replacing(path, make_folder=make_folder) as draft,
+        draft.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file,
+    ):
         writer = csv.writer(file)
         writer.writerow(header)
         writer.writerows([_as_text(cell) for cell in row] for row in rows)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias, TypeVar
 
 T = TypeVar("T")
@@ -15,6 +15,8 @@ class Progress:
     unit: Literal["images", "bytes", "steps"] = "steps"
     partial: Any = None
     """What this step produced, for callers that show results as they come."""
+    stage: str = ""
+    """What is being counted, in a job of several parts."""
 
 
 Work: TypeAlias = Generator[Progress, None, T]
@@ -34,10 +36,18 @@ def finish(work: Work[T], report: Callable[[Progress], None] | None = None) -> T
 
 def as_part(work: Work[T], overall: Progress) -> Work[T]:
     """Run `work` within a larger job, which reports `overall` at each of its steps."""
+    return retold(work, lambda _: overall)
+
+
+def as_stage(work: Work[T], stage: str) -> Work[T]:
+    return retold(work, lambda progress: replace(progress, partial=None, stage=stage))
+
+
+def retold(work: Work[T], retell: Callable[[Progress], Progress]) -> Work[T]:
     with closing(work):
         while True:
             try:
-                next(work)
+                progress = next(work)
             except StopIteration as end:
                 return end.value
-            yield overall
+            yield retell(progress)

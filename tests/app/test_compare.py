@@ -8,16 +8,16 @@ from vitscope import read_image
 from vitscope.catalog.classes import Label, known_labels, same_class
 from vitscope.catalog.request import Request
 from vitscope.explain import grids
-from vitscope_app.window.compare import workspace
+from vitscope_app.window.compare import on_image
 
 CAT, COFFEE = SAMPLES / "cat.jpg", SAMPLES / "coffee.jpg"
 
 
 @pytest.fixture
 def compare(window, monkeypatch):
-    monkeypatch.setattr(workspace, "_SUGGESTED", ("vit", "other-vit", "cnn", "backbone"))
+    monkeypatch.setattr(on_image, "SUGGESTED", ("vit", "other-vit", "cnn", "backbone"))
     window.open(CAT, COFFEE)
-    page = window.shell.show_workspace("Compare")
+    page = window.shell.show_workspace("Compare").on_image
     window.settle()
     return page
 

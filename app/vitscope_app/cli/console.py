@@ -1,9 +1,10 @@
 """Results go to standard output; everything else goes to standard error."""
 
 import json
+import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from vitscope.progress import Progress, Work, finish
@@ -16,16 +17,24 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
 
 
+def _speaks() -> bool:
+    """Of the processes that `torchrun` starts, only the first does."""
+    return os.environ.get("RANK", "0") == "0" or "MASTER_ADDR" not in os.environ
+
+
 def say(text: str = "") -> None:
-    print(printable(text))
+    if _speaks():
+        print(printable(text))
 
 
-def warn(text: str) -> None:
-    print(f"vitscope: {printable(text)}", file=sys.stderr)
+def warn(text: str, *, always: bool = False) -> None:
+    if always or _speaks():
+        print(f"vitscope: {printable(text)}", file=sys.stderr)
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
+    if _speaks():
+        print(json.dumps(value, indent=2))
 
 
 def print_table(rows: Sequence[Sequence[str]], alignments: str) -> None:
@@ -36,13 +45,23 @@ def print_table(rows: Sequence[Sequence[str]], alignments: str) -> None:
         say("  ".join(f"{cell:{alignment}{width}}" for cell, alignment, width in cells).rstrip())
 
 
-def with_progress(work: Work[T], title: str) -> T:
-    """Run `work`, under a progress bar if it takes a while and standard error is a terminal."""
+def with_progress(work: Work[T], title: str, on_step: Callable[[Progress], str | None] | None = None) -> T:
+    """Run `work`, under a progress bar if it takes a while and standard error is a terminal.
+
+    `on_step` may give a line for standard error, which is printed above the bar.
+    """
     from tqdm import tqdm
 
-    with tqdm(desc=printable(title), delay=0.5, leave=False, disable=None, unit="") as bar:
+    with tqdm(desc=printable(title), delay=0.5, leave=False, disable=None if _speaks() else True, unit="") as bar:
 
         def report(progress: Progress) -> None:
+            if on_step and (line := on_step(progress)) and _speaks():
+                bar.write(printable(line), sys.stderr)
+            if bar.disable:
+                return
+            if bar.total and progress.total != bar.total:
+                bar.reset()
+            bar.set_description(printable(progress.stage or title), refresh=False)
             bar.unit, bar.unit_scale = ("B", True) if progress.unit == "bytes" else (f" {progress.unit}", False)
             bar.total = progress.total
             bar.update(progress.done - bar.n)

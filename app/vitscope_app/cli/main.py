@@ -11,7 +11,22 @@ from collections.abc import Sequence
 from vitscope import __version__
 from vitscope.environment import prepare_environment
 from vitscope.errors import UsageError, VitscopeError
-from vitscope_app.cli import classify, doctor, explain, figure, import_model, models, open_window, profile, rank, remove
+from vitscope_app.cli import (
+    check,
+    classify,
+    compare,
+    doctor,
+    evaluate,
+    explain,
+    figure,
+    import_model,
+    models,
+    open_window,
+    profile,
+    rank,
+    remove,
+    train,
+)
 from vitscope_app.cli.console import warn
 
 COMMANDS = {
@@ -19,6 +34,10 @@ COMMANDS = {
     "explain": explain,
     "figure": figure,
     "rank": rank,
+    "evaluate": evaluate,
+    "compare": compare,
+    "check": check,
+    "train": train,
     "profile": profile,
     "models": models,
     "import": import_model,
@@ -36,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except VitscopeError as error:
-        warn(str(error))
+        warn(str(error), always=True)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         return 130

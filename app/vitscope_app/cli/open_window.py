@@ -10,7 +10,9 @@ from vitscope_app.cli.options import add_device, add_model, request_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", metavar="PATH", nargs="*", type=Path, help="images or folders to open")
+    parser.add_argument(
+        "paths", metavar="PATH", nargs="*", type=Path, help="images, folders, a dataset or a run to open"
+    )
     add_model(parser)
     add_device(parser)
 

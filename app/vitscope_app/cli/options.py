@@ -13,6 +13,9 @@ from vitscope_app.cli.console import warn, with_progress
 from vitscope_app.phrases import download_size
 
 if TYPE_CHECKING:
+    import torch
+
+    from vitscope.data.datasets.dataset import DataRequest, Dataset
     from vitscope.models.model import Model
 
 
@@ -30,6 +33,29 @@ def add_weights(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--ema", action=argparse.BooleanOptionalAction, help="take a checkpoint's averaged weights, or its plain ones"
     )
+
+
+def add_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "data",
+        metavar="DATA",
+        help="a folder, a zip, a label table, a parquet file, or cifar10, cifar100, flowers102 or pets",
+    )
+    parser.add_argument("--labels", metavar="FILE", help="a label table or ReaL's JSON; or `folders`, or `none`")
+    parser.add_argument("--label-column", metavar="NAME", help="the column of the labels, where several could be")
+    parser.add_argument("--download", action="store_true", help="fetch a named dataset that is not here yet")
+
+
+def data_request_of(options: argparse.Namespace) -> DataRequest:
+    from vitscope.data.datasets.dataset import DataRequest
+
+    return DataRequest(options.data, options.labels, options.label_column)
+
+
+def open_chosen_dataset(options: argparse.Namespace) -> Dataset:
+    from vitscope.data.datasets.opening import open_dataset
+
+    return with_progress(open_dataset(data_request_of(options), download=options.download), "Opening the dataset")
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
@@ -71,13 +97,23 @@ def request_of(options: argparse.Namespace) -> Request:
 
 def load_chosen_model(options: argparse.Namespace) -> Model:
     from vitscope.engines.devices import choose_device
-    from vitscope.models.downloads import cached_file
+
+    return load_with_notes(request_of(options), choose_device(options.device))
+
+
+def load_with_notes(request: Request, device: torch.device) -> Model:
     from vitscope.models.loading import load_model
 
-    device, choice = choose_device(options.device), lookup(options.model)
-    if options.weights is None and choice and choice.weights and not cached_file(choice.weights):
-        warn(f"Downloading {choice.title} ({download_size(choice)}). This happens once.")
-    model = with_progress(load_model(request_of(options), device), options.model)
+    announce_download(request)
+    model = with_progress(load_model(request, device), request.name)
     for note in model.notes:
         warn(note)
     return model
+
+
+def announce_download(request: Request) -> None:
+    from vitscope.models.downloads import cached_file
+
+    choice = lookup(request.name)
+    if request.weights is None and choice and choice.weights and not cached_file(choice.weights):
+        warn(f"Downloading {choice.title} ({download_size(choice)}). This happens once.")

@@ -54,6 +54,8 @@ class Job:
     """Lets the user cancel the job from the status bar, and is called if they do."""
     progress: Progress | None = field(default=None, init=False)
     cancelled: bool = field(default=False, init=False)
+    paused: bool = field(default=False, init=False)
+    done_at_start: int = field(default=0, init=False)
     started: float = field(default_factory=time.monotonic, init=False)
 
 
@@ -106,6 +108,13 @@ class JobRunner(QObject):
             if job.on_cancel:
                 job.on_cancel()
 
+    def pause(self, job: Job, paused: bool) -> None:
+        with self._wake:
+            job.paused = paused
+            self._wake.notify_all()
+        job.started, job.done_at_start = time.monotonic(), job.progress.done if job.progress else 0
+        self.changed.emit()
+
     def close(self) -> None:
         """Stop every job, and wait for the steps that are under way."""
         for job in list(self.jobs):
@@ -117,7 +126,9 @@ class JobRunner(QObject):
             thread.join()
 
     def _stop(self, job: Job) -> None:
-        job.cancelled = True
+        with self._wake:
+            job.cancelled, job.paused = True, False
+            self._wake.notify_all()
         self.jobs.remove(job)
         self.changed.emit()
 
@@ -133,10 +144,10 @@ class JobRunner(QObject):
     def _take_turn(self, lane: Lane) -> bool:
         queue = self._queues[lane]
         with self._wake:
-            self._wake.wait_for(lambda: queue or self._closing)
+            self._wake.wait_for(lambda: any(not job.paused for job in queue) or self._closing)
             if not queue:
                 return False
-            job = min(queue, key=lambda job: (not job.cancelled, not job.interactive))
+            job = min(queue, key=lambda job: (job.paused, not job.cancelled, not job.interactive))
             queue.remove(job)
         try:
             if job.cancelled:
@@ -163,8 +174,13 @@ class JobRunner(QObject):
         if job.cancelled:
             return
         if isinstance(news, Progress):
-            if job.progress is None or job.progress.unit != news.unit:
-                job.started = time.monotonic()
+            last = job.progress
+            if (
+                last is None
+                or (last.unit, last.total) != (news.unit, news.total)
+                or bool(last.stage) != bool(news.stage)
+            ):
+                job.started, job.done_at_start = time.monotonic(), news.done
             job.progress = news
             if job.on_progress:
                 job.on_progress(news)

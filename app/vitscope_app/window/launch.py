@@ -25,7 +25,7 @@ def launch(paths: Sequence[Path], request: Request, device: str) -> int:
     signal.signal(signal.SIGINT, lambda *_: application.closeAllWindows())
     shell.show()
     if paths:
-        shell.session.images.open(paths)
+        shell.open_paths(paths)
     return application.exec()
 
 

@@ -122,17 +122,35 @@ class ModelSlot(QObject):
         self.changed.emit()
 
 
+class ModelName(QObject):
+    """A model that is chosen and not loaded, such as the one to train."""
+
+    changed = Signal()
+
+    def __init__(self, request: Request, parent: QObject) -> None:
+        super().__init__(parent)
+        self.request, self.choice = request, _listed(request.name)
+
+    @property
+    def title(self) -> str:
+        return self.choice.title if self.choice else self.request.name
+
+    def choose(self, request: Request) -> None:
+        self.request, self.choice = request, _listed(request.name)
+        self.changed.emit()
+
+
 def _listed(name: str) -> Choice | None:
     with suppress(VitscopeError):  # loading says what is wrong
         return lookup(name)
     return None
 
 
-def import_torch() -> Steps[None]:
+def import_torch(*modules: str) -> Steps[None]:
     """Always on one lane: two threads that import the same packages can each wait for the other."""
     yield Lane.DEVICE
-    import_module("vitscope.api")
-    import_module("vitscope.importing")
+    for name in ("api", "importing", *modules):
+        import_module(f"vitscope.{name}")
 
 
 def _load(request: Request, choice: Choice | None, device_name: str) -> Steps[Loaded]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from PySide6.QtCore import QMimeData, QObject, Signal
 from PySide6.QtGui import QImage
 
+from vitscope.data.datasets.dataset import Dataset
 from vitscope.data.folders import MAX_IMAGES, Found, find_images
 from vitscope.errors import VitscopeError
 from vitscope_app.window.jobs import Job, JobRunner, Lane, Steps, one_step
@@ -47,15 +48,20 @@ class OpenImages(QObject):
         if files:
             self.open(files)
         elif data.hasImage():
-            self._pasted = self._pasted or tempfile.TemporaryDirectory(prefix="vitscope-", ignore_cleanup_errors=True)
             self._paste_count += 1
-            self._start(_store(QImage(data.imageData()), Path(self._pasted.name, f"Pasted {self._paste_count}.png")))
+            self._start(_store(QImage(data.imageData()), self._scratch() / f"Pasted {self._paste_count}.png"))
         elif lines and all(Path(line).is_absolute() for line in lines):
             self.open(map(Path, lines))
         elif data.hasUrls():
             self.problem.emit("That is a link, and ViTScope fetches no pictures. Copy the picture itself, or save it.")
         else:
             self.problem.emit("There is no picture, file or folder to paste.")
+
+    def open_from(self, dataset: Dataset, image: int) -> None:
+        if file := dataset.store.file(dataset.names[image]):
+            self.open([file])
+        else:
+            self._start(_copy_out(dataset, image, self._scratch()))
 
     def select(self, index: int) -> None:
         if 0 <= index < len(self.paths) and index != self.index:
@@ -70,6 +76,11 @@ class OpenImages(QObject):
     def close(self) -> None:
         if self._pasted:
             self._pasted.cleanup()
+
+    def _scratch(self) -> Path:
+        """For images that have no file of their own."""
+        self._pasted = self._pasted or tempfile.TemporaryDirectory(prefix="vitscope-", ignore_cleanup_errors=True)
+        return Path(self._pasted.name)
 
     def _read_current(self) -> None:
         self._runner.drop(self)
@@ -108,3 +119,7 @@ def _store(picture: QImage, path: Path) -> Steps[Found]:
     if not picture.save(str(path)):
         raise VitscopeError(f"The pasted picture is empty, or cannot be kept in {path.parent}.")
     return (yield from find_images([path]))
+
+
+def _copy_out(dataset: Dataset, image: int, folder: Path) -> Steps[Found]:
+    return (yield from find_images([dataset.copy_out(image, folder)]))

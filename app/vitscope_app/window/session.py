@@ -1,12 +1,14 @@
-"""What the workspaces share: the jobs, the open images and the model."""
+"""What the workspaces share: the jobs, the open images, the open dataset and the model."""
 
 from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
 from vitscope.catalog.request import Request
+from vitscope_app.phrases import download_size
 from vitscope_app.window.jobs import Job, JobRunner, Lane, Steps, one_step
-from vitscope_app.window.model_slot import ModelSlot, import_torch
+from vitscope_app.window.model_slot import ModelName, ModelSlot, import_torch
+from vitscope_app.window.open_dataset import OpenDataset
 from vitscope_app.window.open_images import OpenImages
 from vitscope_app.window.settings import Settings
 
@@ -16,6 +18,9 @@ class Session(QObject):
     """Its description, and why it is not a GPU."""
     downloads_changed = Signal()
     inspect_wanted = Signal()
+    workspace_wanted = Signal(str)
+    evaluate_wanted = Signal(object)
+    """The request of the model to evaluate."""
     import_wanted = Signal(str, str)
     """A MODEL and a file of weights to start from; either may be empty."""
     problem = Signal(str)
@@ -27,6 +32,7 @@ class Session(QObject):
         self.settings = Settings(self)
         self.runner = JobRunner(self)
         self.images = OpenImages(self.runner, self)
+        self.data = OpenDataset(self.runner, self)
         self.model = ModelSlot(self.runner, request, device, self)
         self.downloaded: dict[str, Path] = {}
         """The file of each model whose weights are on this machine."""
@@ -48,14 +54,30 @@ class Session(QObject):
 
     @property
     def needs_download(self) -> bool:
-        choice = self.model.choice
-        if choice is None or choice.weights is None or self.model.request.weights:
+        return self.must_download(self.model)
+
+    def must_download(self, slot: ModelSlot | ModelName) -> bool:
+        choice = slot.choice
+        if choice is None or choice.weights is None or choice.weights.folder or slot.request.weights:
             return False
         return choice.name not in self.downloaded
+
+    def download_note(self, slot: ModelSlot | ModelName) -> str:
+        if slot.choice and self.must_download(slot):
+            return f"{slot.title} is downloaded first, once ({download_size(slot.choice)})."
+        return ""
 
     def inspect(self, request: Request) -> None:
         self.model.choose(request)
         self.inspect_wanted.emit()
+
+    def inspect_image(self, image: int, slot: ModelSlot | None = None) -> None:
+        """One of the open dataset's, under the slot's model."""
+        if dataset := self.data.dataset:
+            if slot is not None and slot.loaded is not self.model.loaded:
+                self.model.share(slot)
+            self.images.open_from(dataset, image)
+            self.inspect_wanted.emit()
 
     def close(self) -> None:
         self.runner.close()

@@ -1,13 +1,18 @@
 """The main window: menus, the workspaces and the status bar."""
 
+from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
+from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import QSize, QTimer
-from PySide6.QtGui import QActionGroup, QCloseEvent, QDragEnterEvent, QDropEvent, QKeySequence, QPaintEvent
+from PySide6.QtGui import QAction, QActionGroup, QCloseEvent, QDragEnterEvent, QDropEvent, QKeySequence, QPaintEvent
 from PySide6.QtWidgets import QApplication, QMainWindow, QMenu, QStackedWidget
 
 from vitscope.catalog.request import WEIGHTS_SUFFIXES, Request
+from vitscope.catalog.stored import RUN_RECORD
+from vitscope.data.datasets.dataset import DATASET_SUFFIXES
 from vitscope.data.folders import IMAGE_SUFFIXES
 from vitscope_app.window.dialogs import ask_files, ask_folder
 from vitscope_app.window.inspect.workspace import InspectWorkspace
@@ -22,8 +27,10 @@ from vitscope_app.window.widgets.workspace import Workspace
 
 _WORKSPACES = {
     "Inspect": "What does this model see in this image?",
-    "Compare": "How do these models differ on this image?",
+    "Compare": "How do these models differ on this image and on my data?",
     "Models": "Which architectures exist, how do they work, what do they cost?",
+    "Evaluate": "How good is it on my dataset, and where does it fail?",
+    "Train": "Can I have my own?",
 }
 
 
@@ -32,6 +39,7 @@ class Shell(QMainWindow):
         super().__init__()
         self.session = Session(request, device, self)
         self._painted = False
+        self._offered: list[QAction] = []
         self._apply_theme()
         QApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
 
@@ -52,8 +60,10 @@ class Shell(QMainWindow):
 
         self.rail.chosen.connect(self.show_workspace)
         self.session.inspect_wanted.connect(lambda: self.show_workspace("Inspect"))
+        self.session.workspace_wanted.connect(self.show_workspace)
+        self.session.evaluate_wanted.connect(lambda request: self.show_workspace("Evaluate").slot.choose(request))
         self.session.import_wanted.connect(self.import_model)
-        self.session.images.list_changed.connect(self._leave_catalogue)
+        self.session.images.list_changed.connect(self._show_images)
         self.session.problem.connect(self.banner.show_problem)
         self.session.notice.connect(self.status.show_notice)
         self.session.device_found.connect(self.status.show_device)
@@ -63,30 +73,49 @@ class Shell(QMainWindow):
         self._retitle()
         self.resize(QSize(1280, 800).boundedTo(self.screen().availableSize()))
 
-    def show_workspace(self, name: str) -> Workspace:
+    def show_workspace(self, name: str) -> Any:
         """Each is built when it is first shown, so that the window appears at once."""
         if name not in self._workspaces:
             module = import_module(f"vitscope_app.window.{name.lower()}.workspace")
             self._workspaces[name] = getattr(module, f"{name}Workspace")(self.session)
             self._stack.addWidget(self._workspaces[name])
-        for other in self._workspaces.values():
-            for item in (*other.saving, *other.copying):
-                self._file_menu.removeAction(item)
-                self._edit_menu.removeAction(item)
-        workspace = self._workspaces[name]
+            self._workspaces[name].actions_changed.connect(self._offer_actions)
+        self._stack.setCurrentWidget(self._workspaces[name])
+        self._offer_actions()
+        self.rail.show_current(name)
+        return self._workspaces[name]
+
+    def _offer_actions(self) -> None:
+        workspace = self._stack.currentWidget()
+        assert isinstance(workspace, Workspace)
+        for item in self._offered:
+            self._file_menu.removeAction(item)
+            self._edit_menu.removeAction(item)
+        self._offered = [*workspace.saving, *workspace.copying]
         self._file_menu.insertActions(self._file_menu.actions()[-2], workspace.saving)
         self._edit_menu.insertActions(self.paste, workspace.copying)
-        self._stack.setCurrentWidget(workspace)
-        self.rail.show_current(name)
-        return workspace
+
+    def open_paths(self, paths: Sequence[Path]) -> None:
+        """Each kind of file goes where it belongs. A folder is a dataset in the workspaces that show one."""
+        workspace, only = self._stack.currentWidget(), paths[0] if len(paths) == 1 else None
+        if only and (only / RUN_RECORD).is_file():
+            self.show_workspace("Train").take(only)
+        elif only and only.name.lower().endswith(WEIGHTS_SUFFIXES):
+            self.import_model(weights=str(only))
+        elif only and isinstance(workspace, Workspace) and workspace.take(only):
+            return
+        elif only and only.name.lower().endswith(DATASET_SUFFIXES):
+            self.show_workspace("Evaluate").take(only)
+        else:
+            self.session.images.open(paths)
 
     def import_model(self, model: str = "", weights: str = "") -> ImportDialog:
         dialog = ImportDialog(self.session, model, weights, self)
         dialog.open()
         return dialog
 
-    def _leave_catalogue(self) -> None:
-        if self._stack.currentWidget() is self._workspaces.get("Models"):
+    def _show_images(self) -> None:
+        if self._stack.currentWidget() not in (self.inspect, self._workspaces.get("Compare")):
             self.show_workspace("Inspect")
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -96,6 +125,9 @@ class Shell(QMainWindow):
             QTimer.singleShot(0, self.session, self.session.start)
 
     def closeEvent(self, event: QCloseEvent) -> None:
+        if not all(workspace.may_close() for workspace in self._workspaces.values()):
+            event.ignore()
+            return
         self.session.close()
         super().closeEvent(event)
 
@@ -104,9 +136,8 @@ class Shell(QMainWindow):
             event.acceptProposedAction()
 
     def dropEvent(self, event: QDropEvent) -> None:
-        files = [url.toLocalFile() for url in event.mimeData().urls()]
-        if len(files) == 1 and files[0].lower().endswith(WEIGHTS_SUFFIXES):
-            self.import_model(weights=files[0])
+        if files := [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]:
+            self.open_paths(files)
         else:
             self.session.images.open_mime(event.mimeData())
         event.acceptProposedAction()

@@ -101,6 +101,7 @@ QTableView {{ selection-background-color: {tint}; selection-color: {text}; }}
 #banner {{ background: {tint}; border-radius: 5px; }}
 #banner[alert="true"] {{ background: {alert_tint}; }}
 #dropzone {{ border: 2px dashed {line}; border-radius: 12px; }}
+#tile {{ background: {panel}; border: 1px solid {line}; border-radius: 6px; }}
 #popup {{ border: 1px solid {line}; }}
 """
 

@@ -1,6 +1,6 @@
 """CPVT: Chu et al., "Conditional Positional Encodings for Vision Transformers", arXiv:2102.10882."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from torch import Tensor
 
@@ -38,6 +38,7 @@ class CPVT(TokenNetwork):
         )
         super().__init__(patch_stem(in_chans, dim), blocks, dim=dim, pos_embed=None, extra=_EXTRA_TOKENS[readout])
         self.distilled = readout == "distilled"
+        self.distilled_training = False
         self.finish(dim, num_classes)
 
     def reset_classifier(self, num_classes: int, global_pool: str | None = None) -> None:
@@ -47,7 +48,12 @@ class CPVT(TokenNetwork):
     def pool(self, x: Tensor) -> Tensor:
         return x[:, :2].mean(dim=1) if self.distilled else super().pool(x)
 
-    def forward_head(self, x: Tensor, pre_logits: bool = False) -> Tensor:
+    def set_distilled_training(self, enable: bool = True) -> None:
+        """As in timm: while training, each of the two heads gives its own logits."""
+        self.distilled_training = enable
+
+    def forward_head(self, x: Tensor, pre_logits: bool = False) -> Any:
         if self.head_dist is None or pre_logits:
             return super().forward_head(x, pre_logits)
-        return (self.head(x[:, 0]) + self.head_dist(x[:, 1])) / 2
+        own, distilled = self.head(x[:, 0]), self.head_dist(x[:, 1])
+        return (own, distilled) if self.distilled_training and self.training else (own + distilled) / 2

@@ -62,6 +62,7 @@ TRUST = {
     "size": "Matches their published size",
     "inspired": "Inspired by the paper",
     "imported": "Imported by you",
+    "trained": "Trained by you",
 }
 
 

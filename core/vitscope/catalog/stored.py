@@ -12,6 +12,7 @@ from vitscope.home import home_folder
 
 FORMAT_VERSION = 1
 DESCRIPTION = "model.json"
+RUN_RECORD = "run.json"
 IMPORTED = "Imported"
 _FIELDS = ("family", "architecture", "timm_name", "options", "num_classes", "embedding", "params", "macs", "remark")
 
@@ -26,8 +27,14 @@ def imports_folder() -> Path:
     return home_folder() / "models"
 
 
+def runs_folder() -> Path:
+    return home_folder() / "runs"
+
+
 def imported_folders() -> list[Path]:
-    return sorted(path.parent for path in imports_folder().glob(f"[!.]*/{DESCRIPTION}"))
+    """The user's own models: those that they imported, and then those that they trained."""
+    homes = imports_folder(), runs_folder()
+    return [path.parent for home in homes for path in sorted(home.glob(f"[!.]*/{DESCRIPTION}"))]
 
 
 def imported_folder(name: str) -> Path | None:
@@ -41,10 +48,11 @@ def describe(entry: Entry, labels: tuple[Label, ...]) -> str:
     return json.dumps(description, indent=1)
 
 
-def read_stored(folder: Path) -> Stored:
+def read_stored(folder: Path, text: str | None = None) -> Stored:
+    """`text` is a description to read in place of the folder's."""
     path = folder / DESCRIPTION
     try:
-        description = json.loads(path.read_bytes())
+        description = json.loads(text or path.read_bytes())
         if description["format_version"] > FORMAT_VERSION:
             raise WeightsError(f"{path}: a later version of ViTScope wrote this model. Upgrade to open it.")
         preprocessing = Preprocessing(**_with_tuples(description["preprocessing"]))
@@ -55,10 +63,8 @@ def read_stored(folder: Path) -> Stored:
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise WeightsError(f"{path}: the model's description is damaged ({error!r}).") from error
     weights = Weights("own", preprocessing, folder=folder, classes="own" if labels else "none")
-    name = folder.resolve().name
-    entry = Entry(
-        name, name, category=IMPORTED, preprocessing=preprocessing, weights=(weights,), trust="imported", **fields
-    )
+    name, trust = folder.resolve().name, "trained" if (folder / RUN_RECORD).exists() else "imported"
+    entry = Entry(name, name, category=IMPORTED, preprocessing=preprocessing, weights=(weights,), trust=trust, **fields)
     return Stored(Choice(entry, weights), labels)
 
 

@@ -9,8 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from bs4.dammit import UnicodeDammit
-
+from vitscope.data.text import decode_text
 from vitscope.errors import UsageError
 
 MAX_BYTES = 16_000_000
@@ -26,8 +25,7 @@ def read_class_names(path: Path, count: int) -> list[str]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UsageError(f"{path}: a list of classes may take {MAX_BYTES // 10**6} MB at most.")
-        # A statistical guess misreads short files, even in UTF-8. This goes by the byte order mark, then in order.
-        text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+        text = decode_text(path.read_bytes())
     except OSError as error:
         raise UsageError(f"{path}: the class names cannot be read ({str(error.strerror).lower()}).") from error
     if "\0" in text:

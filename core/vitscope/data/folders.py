@@ -1,6 +1,7 @@
 """Finding the images among files and folders, without opening them."""
 
 import os
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +16,7 @@ IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif", ".heic", ".heif", ".hif", ".gif"),
     *(".tif", ".tiff", ".bmp", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".tga"),
 )
-_natural_order = natsort_keygen(alg=ns.IGNORECASE)
+natural_order = natsort_keygen(alg=ns.IGNORECASE)
 
 
 @dataclass
@@ -33,39 +34,56 @@ def find_images(sources: Iterable[Path]) -> Work[Found]:
             found.paths.append(source)
             continue
         before = len(found.paths)
-        yield from _walk(source, found)
+        listed = yield from walk(source, found.problems, before=before)
+        for folder in sorted(listed, key=lambda folder: [natural_order(part) for part in folder.parts]):
+            found.paths += [folder / name for name in sorted(listed[folder], key=natural_order)]
+            yield Progress(len(found.paths), unit="images")
         if len(found.paths) == before:
             found.problems.setdefault(source, f"{source}: there are no images in this folder.")
     return found
 
 
-def _walk(root: Path, found: Found) -> Work[None]:
-    waiting = [root]
-    visited: set[Path] = set()  # ends link loops
+def is_clutter(name: str) -> bool:
+    """What systems and programs leave in folders and archives."""
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+
+
+def too_many_images(where: object) -> VitscopeError:
+    return VitscopeError(f"{where}: there are more images than the limit of {MAX_IMAGES:,}.")
+
+
+def walk(
+    root: Path, problems: dict[Path, str], others: tuple[str, ...] = (), before: int = 0
+) -> Work[dict[Path, list[str]]]:
+    """The names of the images, and of files with `others` suffixes, in each folder. No folder is entered twice."""
+    listed: dict[Path, list[str]] = {}
+    waiting = deque([root])
+    visited: set[Path] = set()
+    images = before
     while waiting:
         folder = waiting.pop()
-        files: list[str] = []
-        folders: list[str] = []
         try:
-            if (real := folder.resolve()) in visited:
+            if (real := folder.resolve()) in visited or (folder != root and real in root.resolve().parents):
                 continue
             visited.add(real)
+            files = listed[folder] = []
             with os.scandir(folder) as listing:
                 for count, item in enumerate(listing):
-                    if item.name.startswith(".") or item.name == "__MACOSX":
+                    if is_clutter(item.name):
                         continue
                     if _is_folder(item):
-                        folders.append(item.name)
-                    elif item.name.lower().endswith(IMAGE_SUFFIXES):
+                        # Links wait until last, so that a folder is met under its own name first.
+                        (waiting.appendleft if item.is_symlink() else waiting.append)(folder / item.name)
+                    elif (is_image := item.name.lower().endswith(IMAGE_SUFFIXES)) or item.name.lower().endswith(others):
                         files.append(item.name)
-                    if len(found.paths) + len(files) > MAX_IMAGES:
-                        raise VitscopeError(f"{root}: there are more images than the limit of {MAX_IMAGES:,}.")
+                        images += is_image
+                    if images > MAX_IMAGES:
+                        raise too_many_images(root)
                     if count % 5000 == 0:
-                        yield Progress(len(found.paths) + len(files), unit="images")
+                        yield Progress(images, unit="images")
         except OSError as error:
-            found.problems[folder] = f"{folder}: cannot be read ({str(error.strerror).lower()})."
-        found.paths += [folder / name for name in sorted(files, key=_natural_order)]
-        waiting += [folder / name for name in sorted(folders, key=_natural_order, reverse=True)]
+            problems[folder] = f"{folder}: cannot be read ({str(error.strerror).lower()})."
+    return listed
 
 
 def _is_folder(item: os.DirEntry[str]) -> bool:

@@ -1,11 +1,11 @@
 """Reading an image file as a photo viewer shows it: upright, in sRGB, on white."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from PIL import Image, ImageOps, UnidentifiedImageError
 
@@ -25,39 +25,41 @@ def read_image(path: str | os.PathLike[str]) -> Image.Image:
 
     Where brightness had to be rescaled, `image.info["note"]` says how.
     """
-    return _read(Path(path), None)
+    return decode_image(Path(path), partial(open_file, Path(path)))
 
 
 def read_thumbnail(path: Path, side: int) -> Image.Image:
     """A quick small copy. Its pixels differ from a full decode's, so never predict from it."""
-    image = _read(path, side)
-    image.thumbnail((side, side))
-    return image
+    return decode_image(path, partial(open_file, path), side)
 
 
-def _read(path: Path, draft_side: int | None) -> Image.Image:
-    with _naming(path), _open_file(path) as file:
+def decode_image(path: Path | str, opener: Callable[[], IO[bytes]], thumbnail_side: int | None = None) -> Image.Image:
+    """For an image that need not be a file of its own. `path` is what errors call it."""
+    with naming(path), opener() as file:
         header = file.read(HEADER_BYTES)
         if not header:
             raise ImageError(f"{path}: the file is empty.")
         image = _open_image(file, header, path)
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
-        if draft_side:
-            image.draft("RGB", (draft_side, draft_side))
+        if thumbnail_side:
+            image.draft("RGB", (thumbnail_side, thumbnail_side))
         stored_as = raw_mode(image)
         ImageOps.exif_transpose(image, in_place=True)
-        return tone_map(to_srgb(image, stored_as), header)
+        image = tone_map(to_srgb(image, stored_as), header)
+        if thumbnail_side:
+            image.thumbnail((thumbnail_side, thumbnail_side))
+        return image
 
 
-def _open_file(path: Path) -> BinaryIO:
+def open_file(path: Path) -> IO[bytes]:
     # Opening a pipe would wait for ever.
     if path.exists() and not path.is_file():
         raise ImageError(f"{path}: this is {'a folder' if path.is_dir() else 'not an ordinary file'}, not an image.")
     return path.open("rb")
 
 
-def _open_image(file: BinaryIO, header: bytes, path: Path) -> Image.Image:
+def _open_image(file: IO[bytes], header: bytes, path: Path | str) -> Image.Image:
     # Pillow's own limit is process-wide, and below a phone's 200 megapixels.
     if Image.MAX_IMAGE_PIXELS is not None:
         Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
@@ -81,7 +83,7 @@ def _register_heic() -> bool:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def naming(path: Path | str) -> Iterator[None]:
     """Turn whatever the file system or a decoder raises into an error that names the file and the cause."""
     try:
         yield

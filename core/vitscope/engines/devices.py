@@ -32,6 +32,13 @@ def available_devices() -> list[torch.device]:
     return [*gpus, *([torch.device("mps")] if torch.backends.mps.is_available() else []), torch.device("cpu")]
 
 
+def has_native_bf16(device: torch.device) -> bool:
+    """Where it is only emulated, it is many times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 def describe_device(device: torch.device) -> str:
     if device.type == "cuda":
         return f"CUDA, {torch.cuda.get_device_name(device)}"

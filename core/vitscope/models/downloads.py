@@ -11,8 +11,8 @@ from tqdm import tqdm
 
 from vitscope.catalog.entries import Weights
 from vitscope.catalog.listing import choices
+from vitscope.data.url_downloads import download_url, url_cache_path
 from vitscope.errors import DownloadError, VitscopeError
-from vitscope.models.url_downloads import download_url, url_cache_path
 from vitscope.progress import Progress, Work
 
 
@@ -35,7 +35,7 @@ def download(weights: Weights) -> Work[Path]:
     if path := cached_file(weights):
         return path
     if weights.url:
-        return (yield from download_url(weights.url))
+        return (yield from download_url(weights.url, url_cache_path(weights.url)))
     for name in _files(weights):
         path = yield from hub_file(weights.repository, name)
     assert path is not None

@@ -4,15 +4,14 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-import safetensors.torch
 import timm
-from safetensors import SafetensorError
 
 from vitscope.catalog.listing import lookup
-from vitscope.catalog.stored import DESCRIPTION, describe, imports_folder
+from vitscope.catalog.stored import imports_folder
 from vitscope.errors import UsageError
 from vitscope.files import replacing
 from vitscope.models.model import Model
+from vitscope.models.saving import save_model
 
 _RESERVED_ON_WINDOWS = r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?"
 
@@ -29,16 +28,9 @@ def save_import(model: Model, name: str, *, params: int, macs: int) -> Path:
     check_name(name)
     if model.random_weights:
         raise UsageError(f"{model.title} has no trained weights to import. Give a file of weights.")
-    timm_name = (model.entry.timm_name or model.entry.id) if model.entry.architecture == "timm" else None
     remark = " ".join([f"It came from {model.title}.", *model.notes])
-    entry = replace(model.entry, timm_name=timm_name, params=params, macs=macs, remark=remark)
     folder = imports_folder() / name
     with replacing(folder, make_folder=True) as draft:
         draft.mkdir()
-        (draft / DESCRIPTION).write_text(describe(entry, model.labels), encoding="utf-8")
-        tensors = {key: tensor.cpu().contiguous().clone() for key, tensor in model.network.state_dict().items()}
-        try:
-            safetensors.torch.save_file(tensors, draft / "model.safetensors")
-        except SafetensorError as error:  # how it reports a full disk
-            raise OSError(str(error)) from error
+        save_model(model, draft, replace(model.entry, params=params, macs=macs, remark=remark))
     return folder

@@ -63,7 +63,16 @@ class Prepared:
 
 
 def prepare(image: Image.Image, recipe: Preprocessing) -> Prepared:
-    """Resize and centre-crop with torchvision's rounding, in one step, so that a very long image costs no more."""
+    seen, box = frame(image, recipe)
+    mean, std = (np.array(values, np.float32)[:, None, None] for values in (recipe.mean, recipe.std))
+    return Prepared((seen.astype(np.float32) / 255 - mean) / std, box, image.size)
+
+
+def frame(image: Image.Image, recipe: Preprocessing) -> tuple[np.ndarray, Box]:
+    """What the network sees, as (channels, H, W) bytes.
+
+    Resizes and centre-crops with torchvision's rounding, in one step, so that a very long image costs no more.
+    """
     if not isinstance(image, Image.Image):
         raise UsageError(f"Expected a PIL image, not {type(image).__name__}. `vitscope.read_image` reads a file.")
     if not (image.width and image.height):
@@ -87,6 +96,5 @@ def prepare(image: Image.Image, recipe: Preprocessing) -> Prepared:
         image.resize(shown, Image.Resampling[recipe.interpolation.upper()], inside), (max(-left, 0), max(-top, 0))
     )
 
-    values = np.atleast_3d(np.asarray(seen.convert("L") if len(recipe.mean) == 1 else seen, dtype=np.float32)) / 255
-    values = (values - np.array(recipe.mean, np.float32)) / np.array(recipe.std, np.float32)
-    return Prepared(np.ascontiguousarray(values.transpose(2, 0, 1)), box, image.size)
+    values = np.atleast_3d(np.asarray(seen.convert("L") if len(recipe.mean) == 1 else seen))
+    return np.ascontiguousarray(values.transpose(2, 0, 1)), box

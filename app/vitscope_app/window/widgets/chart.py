@@ -18,8 +18,8 @@ SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#99
 class Chart(pg.PlotWidget):
     restyled = Signal()
 
-    def __init__(self, name: str) -> None:
-        super().__init__(enableMenu=False)
+    def __init__(self, name: str, view: pg.ViewBox | None = None) -> None:
+        super().__init__(enableMenu=False, viewBox=view)
         self.setAccessibleName(name)
         self.setAntialiasing(True)
         self.getPlotItem().layout.setContentsMargins(4, 8, 12, 4)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRect, Qt, QTimer
+from PySide6.QtCore import QAbstractTableModel, QRect, Qt, QTimer
 from PySide6.QtGui import QColor, QImage, QPainter, QResizeEvent, QShowEvent, QWheelEvent
 from PySide6.QtWidgets import QFrame, QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
@@ -19,8 +19,8 @@ from vitscope_app.window.pictures import to_qimage
 from vitscope_app.window.session import Session
 from vitscope_app.window.theme import colours
 from vitscope_app.window.widgets.parts import tip
+from vitscope_app.window.widgets.table import Index
 
-Index = QModelIndex | QPersistentModelIndex
 _CELL_WIDTH, _PICTURE_HEIGHT = 112, 64
 _KEPT_FRAMES = 200
 _FRAME = Qt.ItemDataRole.UserRole

@@ -10,7 +10,7 @@ from vitscope.catalog.entries import Choice
 from vitscope.catalog.listing import choices
 from vitscope.catalog.request import Request
 from vitscope_app.phrases import giga, millions, weights_accuracy, weights_state
-from vitscope_app.window.model_slot import ModelSlot
+from vitscope_app.window.model_slot import ModelName, ModelSlot
 from vitscope_app.window.session import Session
 from vitscope_app.window.theme import icon
 from vitscope_app.window.widgets.parts import button, column, label, row
@@ -21,7 +21,7 @@ _LIST_KEYS = (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_Page
 
 
 class ModelPicker(QPushButton):
-    def __init__(self, session: Session, slot: ModelSlot) -> None:
+    def __init__(self, session: Session, slot: ModelSlot | ModelName) -> None:
         super().__init__()
         self._session, self._slot = session, slot
         self.setIcon(icon("chevron"))

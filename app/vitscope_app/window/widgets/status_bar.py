@@ -66,7 +66,7 @@ class JobChip(QWidget):
         if job is None:
             return
         progress = job.progress
-        self.title.setText(str(job.title))
+        self.title.setText(f"{job.title}: {progress.stage.lower()}" if progress and progress.stage else str(job.title))
         self.amount.setText(_amount(job))
         self.cancel.setVisible(job.on_cancel is not None)
         self.bar.setMaximum(_BAR_STEPS if progress and progress.total else 0)
@@ -83,7 +83,10 @@ def _amount(job: Job) -> str:
         return spell(progress.done)
     text = f"{spell(progress.done)} of {spell(progress.total)}"
     elapsed = time.monotonic() - job.started
-    if progress.done and elapsed > 2:
-        minutes, seconds = divmod(round(elapsed * (progress.total / progress.done - 1)), 60)
+    if job.paused:
+        text += " · paused"
+    elif progress.done > job.done_at_start and elapsed > 2:
+        left = elapsed * (progress.total - progress.done) / (progress.done - job.done_at_start)
+        minutes, seconds = divmod(round(left), 60)
         text += f" · {minutes}:{seconds:02} left"
     return text

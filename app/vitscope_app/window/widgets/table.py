@@ -4,19 +4,29 @@ import math
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from natsort import natsort_keygen, ns
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QShowEvent, QStandardItem, QStandardItemModel
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, Signal
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QHeaderView, QTableView
 
+from vitscope.data.folders import natural_order
 from vitscope.files import write_csv
 from vitscope_app.window.widgets.parts import tip
 
-_natural_order = natsort_keygen(alg=ns.IGNORECASE)
+Index = QModelIndex | QPersistentModelIndex
+_ROLES = _TEXT, _HINT, _FONT, _ALIGNMENT = (
+    Qt.ItemDataRole.DisplayRole,
+    Qt.ItemDataRole.ToolTipRole,
+    Qt.ItemDataRole.FontRole,
+    Qt.ItemDataRole.TextAlignmentRole,
+)
+_LEFT, _RIGHT = (
+    side | Qt.AlignmentFlag.AlignVCenter for side in (Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignRight)
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Cell:
     text: str = ""
     value: float | None = None
@@ -24,6 +34,52 @@ class Cell:
     hint: str = ""
     bold: bool = False
     """For a text that says more than its value, which is then exported as it stands."""
+
+
+def count_cell(count: int) -> Cell:
+    return Cell(f"{count:,}", int(count))
+
+
+def share_cell(share: float) -> Cell:
+    return Cell("–") if math.isnan(share) else Cell(f"{share:.1%}", float(share))
+
+
+class _Cells(QAbstractTableModel):
+    """Unlike Qt's item model, it costs nothing for the rows that are out of view."""
+
+    def __init__(self, parent: QTableView) -> None:
+        super().__init__(parent)
+        self._bold = parent.font()
+        self._bold.setBold(True)
+        self.show((), (), ())
+
+    def show(self, headers: Sequence[str], rows: Sequence[Sequence[Cell]], figures: Container[int]) -> None:
+        self.beginResetModel()
+        self._headers, self._rows, self._figures = headers, rows, figures
+        self.endResetModel()
+
+    def rowCount(self, parent: Index | None = None) -> int:
+        return len(self._rows)
+
+    def columnCount(self, parent: Index | None = None) -> int:
+        return len(self._headers)
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = _TEXT) -> Any:
+        is_column = orientation == Qt.Orientation.Horizontal and section < len(self._headers)
+        return self._aspect(Cell(self._headers[section]), section, role) if is_column else None
+
+    def data(self, index: Index, role: int = _TEXT) -> Any:
+        if role not in _ROLES:
+            return None
+        cells, place = self._rows[index.row()], index.column()
+        return self._aspect(cells[place], place, role) if place < len(cells) else None
+
+    def _aspect(self, cell: Cell, place: int, role: int) -> Any:
+        if role == _ALIGNMENT:
+            return _RIGHT if place in self._figures else _LEFT
+        if role == _FONT:
+            return self._bold if cell.bold else None
+        return cell.text if role == _TEXT else tip(cell.hint) if role == _HINT else None
 
 
 class Table(QTableView):
@@ -39,7 +95,7 @@ class Table(QTableView):
         self._headers: Sequence[str] = ()
         self._rows: Mapping[str, Sequence[Cell]] = {}
         self._figures: Container[int] = ()
-        self._items = QStandardItemModel(self)
+        self._items = _Cells(self)
         self._filling, self._stretched = False, stretched
         self.setModel(self._items)
         self.setAccessibleName(name)
@@ -53,6 +109,7 @@ class Table(QTableView):
         header = self.horizontalHeader()
         header.setStretchLastSection(stretched is None)
         header.setHighlightSections(False)
+        header.setResizeContentsPrecision(150 if stretched is None else 40)
         header.setSortIndicatorClearable(True)
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         header.sortIndicatorChanged.connect(self._sort)
@@ -68,12 +125,8 @@ class Table(QTableView):
         current, scrolled = self.current, self.verticalScrollBar().value()
         self._headers, self._rows, self._figures, self._filling = headers, rows, figures, True
         self.keys = self._order()
-        self._items.setRowCount(0)
-        self._items.setColumnCount(len(headers))
-        for position, text in enumerate(headers):
-            self._items.setHorizontalHeaderItem(position, self._item(Cell(self._arrow(position) + text), position))
-        for key in self.keys:
-            self._items.appendRow([self._item(cell, position) for position, cell in enumerate(rows[key])])
+        titles = [self._arrow(position) + text for position, text in enumerate(headers)]
+        self._items.show(titles, [rows[key] for key in self.keys], figures)
         self.resizeColumnsToContents()
         if self._stretched is not None:
             self.horizontalHeader().setSectionResizeMode(self._stretched, QHeaderView.ResizeMode.Stretch)
@@ -82,9 +135,11 @@ class Table(QTableView):
         self.verticalScrollBar().setValue(scrolled)
         self._filling = False
 
-    def select(self, key: str | None) -> None:
+    def select(self, key: str | None, *, quietly: bool = False) -> None:
+        filling, self._filling = self._filling, self._filling or quietly
         if key in self.keys:
             self.setCurrentIndex(self._items.index(self.keys.index(str(key)), 0))
+        self._filling = filling
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
@@ -96,17 +151,6 @@ class Table(QTableView):
             for key in self.keys
         )
         write_csv(path, [text.replace("\n", " ") for text in self._headers], cells)
-
-    def _item(self, cell: Cell, position: int) -> QStandardItem:
-        item = QStandardItem(cell.text)
-        side = Qt.AlignmentFlag.AlignRight if position in self._figures else Qt.AlignmentFlag.AlignLeft
-        item.setTextAlignment(side | Qt.AlignmentFlag.AlignVCenter)
-        item.setToolTip(tip(cell.hint))
-        if cell.bold:
-            font = self.font()
-            font.setBold(True)
-            item.setFont(font)
-        return item
 
     def _arrow(self, position: int) -> str:
         """Qt's own indicator takes room in every column."""
@@ -122,7 +166,7 @@ class Table(QTableView):
             return list(self._rows)
         cells = {key: row[position] for key, row in self._rows.items()}
         if position not in self._figures:
-            return sorted(cells, key=lambda key: _natural_order(cells[key].text), reverse=falling)
+            return sorted(cells, key=lambda key: natural_order(cells[key].text), reverse=falling)
         sign = -1 if falling else 1
         return sorted(cells, key=lambda key: math.inf if (value := cells[key].value) is None else sign * value)
 

@@ -1,12 +1,24 @@
 """What the shell needs of a workspace."""
 
+from pathlib import Path
+
+from PySide6.QtCore import Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QWidget
 
 
 class Workspace(QWidget):
+    actions_changed = Signal()
+
     def __init__(self) -> None:
         super().__init__()
         self.saving: list[QAction] = []
         self.copying: list[QAction] = []
         """They join the File and Edit menus while the workspace is shown."""
+
+    def take(self, path: Path) -> bool:
+        """Open a dropped folder or file in its own way. False leaves it to the shell."""
+        return False
+
+    def may_close(self) -> bool:
+        return True

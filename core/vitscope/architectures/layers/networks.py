@@ -38,6 +38,12 @@ class Network(nn.Module):
         device = next(self.parameters()).device
         return nn.Linear(self.num_features, self.num_classes, device=device).apply(_initialise)
 
+    def group_matcher(self, coarse: bool = False) -> dict[str, Any]:
+        """The layers by depth, as timm's layer-wise decay reads them. What matches none counts as the last."""
+        stem = r"^(?:patch_embed|stem|cls_token|pos_embed)"
+        blocks = [(r"^stages\.(\d+)\.blocks\.(\d+)", None), (r"^stages\.(\d+)", (0,)), (r"^blocks\.(\d+)", None)]
+        return {"stem": stem, "blocks": blocks}
+
     def get_classifier(self) -> nn.Module:
         return self.head
 

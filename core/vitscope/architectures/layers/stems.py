@@ -38,5 +38,5 @@ def pooling_stem(channels: Sequence[int], kernel: int, stride: int) -> nn.Sequen
     for before, after in pairwise(channels):
         conv = nn.Conv2d(before, after, kernel, stride, kernel // 2, bias=False)
         nn.init.kaiming_normal_(conv.weight)
-        steps.append(named(conv=conv, act=nn.ReLU(), pool=nn.MaxPool2d(3, 2, 1)))
+        steps.append(named(conv=conv, pool=nn.MaxPool2d(3, 2, 1), act=nn.ReLU()))  # the same result, on fewer values
     return nn.Sequential(*steps)

@@ -1,4 +1,4 @@
-"""Fetching weights that their authors keep outside Hugging Face."""
+"""Fetching a file from outside Hugging Face."""
 
 import hashlib
 from collections.abc import Iterator
@@ -21,8 +21,7 @@ def url_cache_path(url: str) -> Path:
     return home_folder() / "downloads" / f"{hashlib.sha256(url.encode()).hexdigest()[:8]}-{url.rpartition('/')[2]}"
 
 
-def download_url(url: str) -> Work[Path]:
-    path = url_cache_path(url)
+def download_url(url: str, path: Path) -> Work[Path]:
     with replacing(path, make_folder=True) as draft, draft.open("wb") as file:
         for chunk, total in _chunks(url):
             file.write(chunk)

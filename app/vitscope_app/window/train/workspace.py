@@ -1,0 +1,63 @@
+"""Setting up a training on the left, and watching it on the right."""
+
+from pathlib import Path
+
+from PySide6.QtWidgets import QMessageBox
+
+from vitscope.training.runs import is_run
+from vitscope_app.window.dialogs import ask_folder
+from vitscope_app.window.saving import save_picture, save_table
+from vitscope_app.window.session import Session
+from vitscope_app.window.train.run_view import RunView
+from vitscope_app.window.train.setup import Setup
+from vitscope_app.window.train.trainer import Trainer
+from vitscope_app.window.widgets.dataset_bar import DatasetPage
+from vitscope_app.window.widgets.parts import action, boxed, column, menu_button, row
+from vitscope_app.window.widgets.workspace import Workspace
+
+
+class TrainWorkspace(Workspace):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.trainer = Trainer(session, self)
+        self.setup, self.view = Setup(session, self.trainer), RunView(session, self.trainer)
+        content = boxed(row(self.setup, (self.view, 1), spacing=18))
+        self.page = DatasetPage(
+            session, content, "Get a classifier of your own for its classes, in minutes.", with_split=False
+        )
+        self.saving = [
+            action(self, "Open a &run…", self._ask_run),
+            action(
+                self,
+                "&Save this view…",
+                lambda: save_picture(session, self.view.tabs.currentWidget(), "training"),
+                "Ctrl+S",
+            ),
+            action(self, "Save the recall by class…", lambda: save_table(session, self.view.recall, "recall")),
+            action(self, "Save the list of runs…", self._save_runs),
+        ]
+        self.copying = [action(self, "Copy as co&mmand line", self.setup.copy_command)]
+        self.page.bar.addWidget(menu_button("Runs", self.saving))
+        self.setLayout(column(self.page))
+        self.trainer.changed.connect(lambda: self.page.keep_content(bool(self.trainer.runs or self.trainer.job)))
+
+    def take(self, path: Path) -> bool:
+        if is_run(path):
+            self.trainer.open(path)
+            return True
+        return self.page.take(path)
+
+    def may_close(self) -> bool:
+        if self.trainer.job is None:
+            return True
+        question = "A training is under way. Stop it and close? It can be resumed from where it is."
+        return QMessageBox.question(self, "Stop the training?", question) == QMessageBox.StandardButton.Yes
+
+    def _ask_run(self) -> None:
+        if folder := ask_folder(self, self._session.settings, "Open the folder of a run"):
+            self.trainer.open(folder)
+
+    def _save_runs(self) -> None:
+        self.view.tabs.setCurrentWidget(self.view.history)
+        save_table(self._session, self.view.history.table, "runs")

@@ -1,0 +1,112 @@
+"""Every value of a training, from the settings, the data and the network. Imports no torch."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vitscope.catalog.classes import KNOWN_LISTS, known_labels
+from vitscope.data.datasets.dataset import Dataset
+from vitscope.data.datasets.survey_sets import SURVEY_SETS
+from vitscope.training.settings import Settings
+
+_SMALL_NETWORK = 2_000_000
+_SMALL_IMAGE = 64
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    flips: bool = False
+    smallest_crop: float = 1.0
+    """As a share of the image's area."""
+    shift: int = 0
+    """In pixels. Small images are moved instead of cropped."""
+    shrink: float = 0.0
+    """The most by which an image is made smaller inside its frame, which hides nothing."""
+    jitter: float = 0.0
+    """Of brightness and contrast."""
+    rand_augment: bool = False
+    mixup: float = 0.0
+    cutmix: float = 0.0
+    """Both are the α of their beta distribution."""
+    erasing: float = 0.0
+
+
+@dataclass(frozen=True)
+class Recipe:
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    warm_up: float
+    """As a share of all steps."""
+    augmentation: Augmentation
+    weight_decay: float = 0.05
+    layer_decay: float = 1.0
+    head_rate: float = 1.0
+    """The learning rate of the new classifier, as a multiple of the others'."""
+    smoothing: float = 0.1
+    drop_path: float = 0.0
+    repeats: int = 1
+    """DeiT's repeated augmentation."""
+
+
+def is_known_photos(dataset: Dataset) -> bool:
+    """Whether a mirror image, or a part, is known to show the same class."""
+    known = {spelling for name in KNOWN_LISTS for label in known_labels(name) for spelling in label.spellings}
+    names = [name.replace("_", " ").casefold() for name in dataset.classes]
+    is_listed = len(names) >= 10 and sum(name.split(",")[0] in known for name in names) > 0.9 * len(names)
+    return is_listed or dataset.kind in {each.title for each in SURVEY_SETS.values()}
+
+
+def choose_recipe(
+    settings: Settings, *, images: int, known_photos: bool, size: int, params: int, has_batch_norm: bool
+) -> Recipe:
+    flips, crops = (known_photos if switch is None else switch for switch in (settings.flips, settings.crops))
+    batch = settings.batch_size or _first_fitting(images, ((100, 8), (2000, 16), (10_000, 32), (100_000, 64)), 256)
+    batch = max(2, min(batch, images) // 2 * 2)  # images are mixed in pairs
+    light = Augmentation(
+        flips,
+        smallest_crop=0.5 if crops and size > _SMALL_IMAGE else 1.0,
+        shift=max(1, size // 8) if crops and size <= _SMALL_IMAGE else 0,
+        shrink=0.0 if crops else 0.15,
+        jitter=0.0 if known_photos else 0.15,
+    )
+    if settings.mode == "finetune":
+        # Batch norm makes a CNN's weights free of scale, and they take far larger steps than a transformer's.
+        rate = (1e-3 if has_batch_norm else 3e-5) * math.sqrt(batch / 16)
+        epochs = settings.epochs or min(20, max(3, round(2400 / images)))
+        head_rate = 5.0 if has_batch_norm else 30.0
+        return Recipe(epochs, batch, settings.learning_rate or rate, 0.1, light, layer_decay=0.85, head_rate=head_rate)
+    epochs = settings.epochs or _first_fitting(images, ((5000, 100), (500_000, 50)), 300)
+    is_small = params < _SMALL_NETWORK
+    # DeiT's rate is 5e-4 at a batch of 512. With small batches the square root holds better than its linear rule.
+    rate = 5e-4 * max(batch / 512, math.sqrt(batch / 512)) * (16 if is_small else 2 if images < 500_000 else 1)
+    warm_up = min(0.1, 5 / epochs)
+    if is_small or epochs < 100:  # DeiT's regularisation would leave it underfitted
+        return Recipe(epochs, batch, settings.learning_rate or rate, warm_up, light, drop_path=0.1 * (not is_small))
+    strong = Augmentation(
+        flips,
+        smallest_crop=0.08 if light.smallest_crop < 1 else 1.0,
+        shift=light.shift,
+        shrink=light.shrink,
+        jitter=0.0 if crops else 0.3,
+        rand_augment=crops,
+        mixup=0.8,
+        cutmix=1.0 * crops,
+        erasing=0.25 * crops,
+    )
+    repeats = 3 if epochs >= 300 and batch >= 256 else 1
+    return Recipe(epochs, batch, settings.learning_rate or rate, warm_up, strong, drop_path=0.1, repeats=repeats)
+
+
+def _first_fitting(images: int, steps: Sequence[tuple[int, int]], otherwise: int) -> int:
+    return next((value for below, value in steps if images < below), otherwise)
+
+
+def rate_factor(step: int, steps: int, warm_up: float) -> float:
+    """A straight line up, and half a cosine down."""
+    rising = max(1, round(warm_up * steps))
+    return (
+        (step + 1) / rising
+        if step < rising
+        else (1 + math.cos(math.pi * (step + 1 - rising) / (steps + 1 - rising))) / 2
+    )
