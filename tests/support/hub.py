@@ -21,6 +21,10 @@ class Hub(ThreadingHTTPServer):
     def publish(self, repository, name, content):
         self.files[f"/{repository}/resolve/main/{name}"] = content
 
+    def publish_url(self, name, content):
+        self.files[f"/{name}"] = content
+        return f"{self.url}/{name}"
+
     def stop(self):
         self.flowing.set()
         self.shutdown()

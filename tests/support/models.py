@@ -94,3 +94,11 @@ def catalogue_sweep(quick=None):
         pytest.param(entry, id=entry.id, marks=() if entry.id in quick else pytest.mark.slow)
         for entry in listing.entries()
     ]
+
+
+def family_sweep(quick):
+    """The smallest of each family with --slow; otherwise only `quick`."""
+    return [
+        pytest.param(entry, id=entry.id, marks=() if entry.id in quick else pytest.mark.slow)
+        for entry in smallest_of_each_family()
+    ]

@@ -25,6 +25,11 @@ class Driver:
         self.session.images.open(paths)
         self.settle()
 
+    def open_beside(self, path):
+        """While another job goes on, or is paused."""
+        self.session.images.open([path])
+        self.until(lambda: self.view.heatmap)
+
     def point(self, x, y):
         return self.view.from_image(x, y).toPoint()
 

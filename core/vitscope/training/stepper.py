@@ -72,6 +72,9 @@ class Stepper:
         for module in network.modules():
             if isinstance(module, nn.Conv2d):
                 module.to(memory_format=self._layout)
+            elif isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d) and module.momentum:
+                # Even a short run must leave behind the statistics that it started with.
+                module.momentum = max(module.momentum, min(0.5, 8 / steps))
         self.optimiser = new_optimiser(model, recipe)
         self.scaler = torch.amp.GradScaler(device.type, enabled=precision == "fp16")
         self._weights = torch.from_numpy(class_weights).to(device)

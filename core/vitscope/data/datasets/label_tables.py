@@ -142,7 +142,7 @@ def _label_reader(
     if any(len(values[at]) != len(combinations) for at in found):
         raise ValueError(f"several columns could be the labels. Name one of these with --label-column: {listed}.")
     place = min(found, key=lambda at: all(str(value).isdecimal() for value in values[at]))
-    if header and place == max(names) and (long := next((row for row in rows if any(row.cells[len(header) :])), None)):
+    if place == len(header) - 1 and (long := next((row for row in rows if any(row.cells[len(header) :])), None)):
         raise ValueError(f"line {long.line:,} has more cells than the header. Put a label with a comma in quotes.")
     return lambda row: _label(row.at(place))
 
