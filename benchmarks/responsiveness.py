@@ -28,7 +28,7 @@ def main() -> None:
             report(what, percentile(delays, 99), "allowed", 50, "ms", limit=1)
 
         def classify() -> None:
-            session.runner.start(Job(classify_files(session.model.loaded.model, SAMPLES * 20), Lane.DEVICE, "Batch"))
+            session.runner.start(Job(classify_files(session.model.loaded.engine, SAMPLES * 20), Lane.DEVICE, "Batch"))
             settle(shell)
 
         def browse() -> None:

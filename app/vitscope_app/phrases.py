@@ -14,6 +14,7 @@ from vitscope.catalog.entries import Choice
 
 if TYPE_CHECKING:
     from vitscope.data.datasets.matching import Match
+    from vitscope.engines.timing import Spread
     from vitscope.measure.metrics import Share
 
 
@@ -45,6 +46,18 @@ def match_summary(match: Match) -> str:
     ways = Counter(pairing.how for pairing in match.pairings.values())
     words = {"left out": "left out", "chosen by you": "chosen by you", "no match": "unmatched", "several": "ambiguous"}
     return ", ".join(f"{count:,} {words.get(how, f'matched by {how}')}" for how, count in ways.most_common())
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.{0 if value >= 100 else 1 if value >= 1 else 2}f}"
+
+
+def latency_text(spread: Spread) -> str:
+    return f"{_figure(1000 * spread.median)} ({_figure(1000 * spread.low)} to {_figure(1000 * spread.high)})"
+
+
+def throughput_text(spread: Spread) -> str:
+    return f"{_figure(1 / spread.median)} ({_figure(1 / spread.high)} to {_figure(1 / spread.low)})"
 
 
 def duration(seconds: float) -> str:

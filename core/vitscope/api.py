@@ -12,6 +12,7 @@ from PIL import Image
 from torch import nn
 
 from vitscope.architectures.build import build_network
+from vitscope.catalog.entries import EXPORTED
 from vitscope.catalog.listing import DEFAULT_MODEL
 from vitscope.catalog.request import RANDOM, Request
 from vitscope.engines.devices import choose_device
@@ -39,7 +40,9 @@ class Classifier:
 
     @property
     def network(self) -> nn.Module:
-        """In eval mode."""
+        """In eval mode. An exported file has none."""
+        if self._model.entry.architecture == EXPORTED:
+            raise AttributeError(f"{self._model.title} is an exported file, and has no torch network.")
         return self._model.network
 
     @property
@@ -114,7 +117,8 @@ def load(
     """Load a model, downloading its weights the first time.
 
     Args:
-        model: A catalogue id, a timm name, a Hugging Face id, an imported model's name, a folder or a checkpoint.
+        model: A catalogue id, a timm name, a Hugging Face id, an imported model's name, a folder, a checkpoint
+            or an exported `.onnx`.
         weights: A file, or `random`; by default the model's own.
         device: `auto`, `cpu`, `cuda[:N]` or `mps`.
         classes: The names of the outputs, a file of them, or `imagenet`, `cifar10` or `cifar100`.

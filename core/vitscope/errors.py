@@ -23,3 +23,7 @@ class DownloadError(VitscopeError):
 
 class DatasetError(VitscopeError):
     """A dataset that cannot be opened, or whose labels can be read in more than one way."""
+
+
+class EngineError(VitscopeError):
+    """A faster engine that failed where plain torch may still work."""

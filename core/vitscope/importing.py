@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from vitscope.architectures.build import build_skeleton
 from vitscope.catalog.request import Request
 from vitscope.errors import UsageError
 from vitscope.measure.cost import measure_cost
@@ -21,6 +22,7 @@ def import_model(request: Request, name: str, preprocessing: Mapping[str, Any]) 
     """`preprocessing` holds the fields that the user wants other than the model's own."""
     check_name(name)
     blueprint = yield from resolve(request)
+    build_skeleton(blueprint.entry)  # refuses an exported file
     if preprocessing:
         blueprint = _adjusted(blueprint, preprocessing)
     with blaming(blueprint.title):

@@ -8,7 +8,7 @@ from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QPolygonF
 from PySide6.QtWidgets import QApplication, QFileDialog, QLabel
 
-from support.datasets import encoded, picture, ranked_files, write_tree, write_zip
+from support.datasets import ranked_files, write_tree, write_zip
 from support.window import Gate
 from vitscope.catalog.request import Request
 from vitscope.engines.engine import TorchEngine
@@ -115,12 +115,16 @@ def test_any_row_cell_bar_or_point_opens_its_images(window, page):
     assert (len(page.gallery.images), min(shown(window, page)) >= 15) == (scores.mistaken_pairs[0, 2], True)
 
     chart, fullest = show(window, page, "Calibration").chart, scores.calibration.images.argmax()
-    window.click(chart.viewport(), chart.mapFromScene(chart.getViewBox().mapViewToScene(QPointF((fullest + 0.5) * 100 / 15, 20))))
+    window.click(
+        chart.viewport(), chart.mapFromScene(chart.getViewBox().mapViewToScene(QPointF((fullest + 0.5) * 100 / 15, 20)))
+    )
     assert len(page.gallery.images) == scores.calibration.images[fullest]
 
     view = show(window, page, "Map")
     middle = float(np.median(view.points[:, 0]))
-    view.box.lassoed.emit(QPolygonF([QPointF(x, y) for x, y in ((middle, -1e6), (1e6, -1e6), (1e6, 1e6), (middle, 1e6))]))
+    view.box.lassoed.emit(
+        QPolygonF([QPointF(x, y) for x, y in ((middle, -1e6), (1e6, -1e6), (1e6, 1e6), (middle, 1e6))])
+    )
     assert page.gallery.images.tolist() == view.images[view.points[:, 0] > middle].tolist()
     assert len(page.gallery.images) == 15
     window.click(page.back)
@@ -132,7 +136,9 @@ def test_a_matrix_of_a_thousand_classes_joins_cells_and_zooms_to_them(window, pa
     counts = 40 * np.eye(1000, dtype=int)
     counts[500, 490] = 3
     matrix.show_counts(counts, [f"name {number}" for number in range(1000)])
-    matrix.chosen.connect(lambda rows, columns: chosen.append((rows.stop - rows.start, int(counts[rows, columns].sum() % 40))))
+    matrix.chosen.connect(
+        lambda rows, columns: chosen.append((rows.stop - rows.start, int(counts[rows, columns].sum() % 40)))
+    )
     for _ in range(2):
         assert not matrix.grab().isNull()
         window.click(matrix, matrix.centre_of(500, 490).toPoint())
@@ -171,7 +177,10 @@ def test_a_dataset_that_cannot_be_opened_says_why_and_the_open_one_stays(window,
     (tmp_path / "bad.zip").write_bytes(b"x")
     page.take(tmp_path / "bad.zip")
     window.settle()
-    assert ("bad.zip: the zip is damaged" in page.page.banner.text.text(), window.session.data.dataset.title) == (True, "data.zip")
+    assert ("bad.zip: the zip is damaged" in page.page.banner.text.text(), window.session.data.dataset.title) == (
+        True,
+        "data.zip",
+    )
 
 
 def test_class_names_stay_text_and_exports_are_written(window, page, tmp_path, monkeypatch):
@@ -195,7 +204,10 @@ def test_class_names_stay_text_and_exports_are_written(window, page, tmp_path, m
         window.settle()
     assert "&lt;img src=x&gt;" in (tmp_path / "report.html").read_text("utf-8")
     for name, column in (("all.csv", "class"), ("classes.csv", "Class")):
-        assert {row[column] for row in csv.DictReader((tmp_path / name).read_text("utf-8-sig").splitlines())} == {"'=1+1", names[1]}
+        assert {row[column] for row in csv.DictReader((tmp_path / name).read_text("utf-8-sig").splitlines())} == {
+            "'=1+1",
+            names[1],
+        }
 
 
 def test_compare_shows_accuracy_cost_the_test_and_the_disagreements(window, page, monkeypatch):

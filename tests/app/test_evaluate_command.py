@@ -1,7 +1,6 @@
 import csv
 import json
 import os
-import shutil
 import zipfile
 
 import numpy as np
@@ -10,7 +9,7 @@ import safetensors.torch
 from bs4 import BeautifulSoup
 from sklearn.metrics import top_k_accuracy_score
 
-from support.datasets import ranked_files, encoded, opened, picture, torchrun, write_parquet, write_tree, write_zip
+from support.datasets import encoded, opened, picture, ranked_files, torchrun, write_parquet, write_tree, write_zip
 from support.files import DATA, needs_data
 from support.models import real_model
 from vitscope import read_image
@@ -63,14 +62,22 @@ def test_top_5_and_the_restricted_accuracy_follow_the_probabilities(cli, folder,
     probabilities, present = tiny("other-vit").predict(map(read_image, paths)), sorted(set(truth))
     found = cli("evaluate", folder, "-m", "other-vit", "--restrict", "--json").json
     for key, top in (("top1", 1), ("top5", 5)):
-        assert found[key] == pytest.approx(top_k_accuracy_score(truth, probabilities[:, present], k=top, labels=present))
+        assert found[key] == pytest.approx(
+            top_k_accuracy_score(truth, probabilities[:, present], k=top, labels=present)
+        )
 
 
 def test_any_of_real_s_labels_is_right(cli, tiny, tmp_path):
     root = write_tree(tmp_path / "val", [f"ILSVRC2012_val_0000000{number}.png" for number in (1, 2, 3)])
     order = np.argsort(-tiny().predict(map(read_image, sorted(root.iterdir()))), axis=1).tolist()
     (tmp_path / "real.json").write_text(json.dumps([[order[0][9], order[0][0]], [], [order[2][9], order[2][3]]]))
-    assert figures(cli("evaluate", root, "-m", "vit", "--labels", tmp_path / "real.json", "--json")) == ["all", 2, 0, 0.5, 1.0]
+    assert figures(cli("evaluate", root, "-m", "vit", "--labels", tmp_path / "real.json", "--json")) == [
+        "all",
+        2,
+        0,
+        0.5,
+        1.0,
+    ]
 
 
 def test_unreadable_images_are_skipped_counted_and_listed(cli, folder):
@@ -121,7 +128,9 @@ def test_a_cancelled_run_resumes(folder, tiny, monkeypatch):
     work = run_model(engine, dataset, np.arange(30))
     next(progress for progress in work if progress.done >= 8)
     work.close()
-    resumed, whole = (finish(run_model(engine, dataset, np.arange(30), fresh=fresh, keep_features=True)) for fresh in (False, True))
+    resumed, whole = (
+        finish(run_model(engine, dataset, np.arange(30), fresh=fresh, keep_features=True)) for fresh in (False, True)
+    )
     assert resumed.reused == 8
     assert np.array_equal(resumed.records["top"], whole.records["top"])
     assert resumed.features == pytest.approx(whole.features, abs=1e-5)
@@ -135,7 +144,10 @@ def test_users_text_stays_text_in_the_table_and_the_report(cli, tiny, tmp_path):
     files = "--csv", tmp_path / "out.csv", "--report", tmp_path / "out.html"
     assert cli("evaluate", root, "-m", "vit", "--classes", tmp_path / "names.json", *files).status == 0
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines()))
-    assert [(row["class"], row["correct"], row["engine"]) for row in rows[:2]] == [("'=1+1", "0", "torch fp32"), (names[1], "0", "torch fp32")]
+    assert [(row["class"], row["correct"], row["engine"]) for row in rows[:2]] == [
+        ("'=1+1", "0", "torch fp32"),
+        (names[1], "0", "torch fp32"),
+    ]
     page = BeautifulSoup((tmp_path / "out.html").read_text("utf-8"), "html.parser")
     assert all(name in page.get_text() for name in [*names, "<b>data"])
     assert [image["src"][:5] for image in page.find_all("img")] == ["data:"] * 5
@@ -156,7 +168,10 @@ def test_check_lists_counts_and_faults(cli, tmp_path):
     root = write_tree(tmp_path / "data", {"train/a/1.png": same, "train/b/2.png": b"x", "val/a/3.png": same})
     outcome = cli("check", root, "--json")
     assert (outcome.status, outcome.json["counts"]["train"]) == (1, {"a": 1, "b": 1})
-    assert (outcome.json["unreadable"], outcome.json["leaks"]) == (["train/b/2.png"], [["train/a/1.png", "val/a/3.png"]])
+    assert (outcome.json["unreadable"], outcome.json["leaks"]) == (
+        ["train/b/2.png"],
+        [["train/a/1.png", "val/a/3.png"]],
+    )
     assert "train/a/1.png = val/a/3.png" in cli("check", root).out
 
 
@@ -166,9 +181,17 @@ def test_two_processes_give_the_result_of_one(cli, ranked, tmp_path):
     cli("import", "vit", "--name", "mine")
     shared = torchrun("evaluate", data, "-m", "mine", "--json", "--csv", tmp_path / "two.csv")
     alone = cli("evaluate", data, "-m", "mine", "--json", "--fresh", "--csv", tmp_path / "one.csv")
-    assert [json.loads(shared.stdout)[key] for key in ("images", "skipped", "top1", "top5")] == figures(alone)[1:] == [150, 1, 0.5, 0.8]
-    one, two = (list(csv.DictReader((tmp_path / name).read_text("utf-8-sig").splitlines())) for name in ("one.csv", "two.csv"))
-    assert [(row["path"], row["index_1"], row["error"]) for row in one] == [(row["path"], row["index_1"], row["error"]) for row in two]
+    assert (
+        [json.loads(shared.stdout)[key] for key in ("images", "skipped", "top1", "top5")]
+        == figures(alone)[1:]
+        == [150, 1, 0.5, 0.8]
+    )
+    one, two = (
+        list(csv.DictReader((tmp_path / name).read_text("utf-8-sig").splitlines())) for name in ("one.csv", "two.csv")
+    )
+    assert [(row["path"], row["index_1"], row["error"]) for row in one] == [
+        (row["path"], row["index_1"], row["error"]) for row in two
+    ]
 
 
 @needs_data
@@ -179,7 +202,10 @@ def test_two_processes_give_the_result_of_one(cli, ranked, tmp_path):
 )
 def test_the_reference_counts_on_imagenet(cli, name, counts):
     real_model(name)
-    plain, real = (cli("evaluate", DATA / "imagenet_val.zip", "-m", name, "--json", *more).json for more in ((), ("--labels", DATA / "real.json")))
+    plain, real = (
+        cli("evaluate", DATA / "imagenet_val.zip", "-m", name, "--json", *more).json
+        for more in ((), ("--labels", DATA / "real.json"))
+    )
     found = [round(700 * plain["top1"]), round(700 * plain["top5"]), round(667 * real["top1"])]
     print(name, found)
     assert (plain["images"], real["images"], found) == (700, 667, pytest.approx(counts, abs=2))

@@ -5,9 +5,7 @@ from PySide6.QtCore import QPoint
 from PySide6.QtWidgets import QApplication, QMessageBox
 
 from support.datasets import colour_files, picture, write_tree
-from support.training import curve, training
-from vitscope.catalog.request import Request
-from vitscope.progress import finish
+from support.training import curve
 from vitscope.training.runs import read_run
 from vitscope.training.settings import DEFAULT_MODELS
 
@@ -31,7 +29,10 @@ def test_one_click_gives_a_model_that_opens_everywhere(window, page, tmp_path):
     window.click(page.setup.train)
     window.settle()
     view = page.view
-    assert (view.tiles["Top-1"].value.text(), view.tiles["Balanced accuracy"].remark.text()) == ("100.0%", "baseline 33.3%")
+    assert (view.tiles["Top-1"].value.text(), view.tiles["Balanced accuracy"].remark.text()) == (
+        "100.0%",
+        "baseline 33.3%",
+    )
     assert (len(view.recall.keys), len(view.replay.pictures.overlays)) == (3, 4)
     window.click(view.evaluate)
     window.settle()
@@ -88,7 +89,11 @@ def test_paused_stopped_and_resumed_beside_inspect_it_equals_its_copied_command(
     window.shell.open_paths([tmp_path / "server"])
     window.settle()
     view.tabs.setCurrentWidget(view.history)
-    assert (trainer.shown, len(view.history.table.keys), len(view.history.chart.listDataItems())) == (tmp_path / "server", 2, 2)
+    assert (trainer.shown, len(view.history.table.keys), len(view.history.chart.listDataItems())) == (
+        tmp_path / "server",
+        2,
+        2,
+    )
 
 
 def test_closing_during_a_training_asks_and_keeps_the_run(window, page, monkeypatch):

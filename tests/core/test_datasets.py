@@ -26,7 +26,9 @@ def make(request, tmp_path):
     def build(names):
         if request.param == "folder":
             return opened(write_tree(tmp_path / "data", names))
-        return opened(write_zip(tmp_path / "data.zip", [f"{'pets/' * (request.param != 'zip')}{name}" for name in names]))
+        return opened(
+            write_zip(tmp_path / "data.zip", [f"{'pets/' * (request.param != 'zip')}{name}" for name in names])
+        )
 
     return build
 
@@ -36,7 +38,11 @@ def make(request, tmp_path):
     [
         (["cat/1.png", "dog/1.PNG"], ["cat", "dog"], {"all": 2}),
         (["cat/a/1.png", "cat/b/1.png", "dog/1.png"], ["cat", "cat", "dog"], {"all": 3}),
-        (["Test/cat/1.png", "Train/cat/1.png", "Valid/dog/1.png"], ["cat", "cat", "dog"], {"train": 1, "val": 1, "test": 1}),
+        (
+            ["Test/cat/1.png", "Train/cat/1.png", "Valid/dog/1.png"],
+            ["cat", "cat", "dog"],
+            {"train": 1, "val": 1, "test": 1},
+        ),
         (["train/cat/1.png", "train/dog/1.png"], ["cat", "dog"], {"train": 2}),
         (["car/1.png", "plane/1.png", "train/1.png"], ["car", "plane", "train"], {"all": 3}),
         (["bullet_train/1.png", "test_tube/1.png", "tench/1.png"], ["bullet_train", "tench", "test_tube"], {"all": 3}),
@@ -64,7 +70,7 @@ def test_clutter_changes_nothing(make):
 def test_the_split_to_report_on_is_test_then_val_then_all(make):
     dataset = make(["test/1.png", "train/a/1.png", "val/a/1.png"])
     assert (dataset.default_split, dataset.find_split("Validation"), dataset.find_split("ALL")) == ("val", "val", "all")
-    with pytest.raises(UsageError, match="no split called 'holdout'. It has: train, val, test, all"):
+    with pytest.raises(UsageError, match=r"no split called 'holdout'. It has: train, val, test, all"):
         dataset.find_split("holdout")
 
 
@@ -76,7 +82,12 @@ def test_a_zip_from_windows_or_a_mac_keeps_its_names(tmp_path):
 
 def test_link_loops_end_and_a_folder_keeps_its_own_name(tmp_path):
     root = write_tree(tmp_path / "data", ["cat/1.png", "dog/1.png"])
-    for link, target in (("cat/up", root), ("cat/above", tmp_path), ("cat/friend", root / "dog"), ("dog/friend", root / "cat")):
+    for link, target in (
+        ("cat/up", root),
+        ("cat/above", tmp_path),
+        ("cat/friend", root / "dog"),
+        ("dog/friend", root / "cat"),
+    ):
         (root / link).symlink_to(target)
     assert labels_of(opened(root)) == {"cat/1.png": "cat", "dog/1.png": "dog"}
 
@@ -95,12 +106,17 @@ def test_input_past_the_limits_is_refused(tmp_path, monkeypatch):
     with pytest.raises(DatasetError, match=r"bomb\.zip: it unpacks to .* the limit is 200"):
         opened(tmp_path / "bomb.zip")
     # The count in the end record is enough: this archive has no directory that could be read.
-    (tmp_path / "many.zip").write_bytes(b"PK\x06\x06" + bytes(28) + struct.pack("<Q", 2_000_001) + bytes(16) + b"PK\x06\x07")
+    (tmp_path / "many.zip").write_bytes(
+        b"PK\x06\x06" + bytes(28) + struct.pack("<Q", 2_000_001) + bytes(16) + b"PK\x06\x07"
+    )
     with pytest.raises(VitscopeError, match="limit of 2,000,000"):
         opened(tmp_path / "many.zip")
     monkeypatch.setattr(folders, "MAX_IMAGES", 2)
     images = dict.fromkeys("abc", encoded(picture(0)))
-    for path in (write_tree(tmp_path / "data", ["a/1.png", "a/2.png", "b/1.png"]), write_parquet(tmp_path / "a.parquet", images, [0] * 3)):
+    for path in (
+        write_tree(tmp_path / "data", ["a/1.png", "a/2.png", "b/1.png"]),
+        write_parquet(tmp_path / "a.parquet", images, [0] * 3),
+    ):
         with pytest.raises(VitscopeError, match="limit of 2"):
             opened(path)
 
@@ -140,9 +156,20 @@ def validation_names(*numbers):
 
 def test_imagenet_as_kaggle_lays_it_out(tmp_path):
     base = "ILSVRC/Data/CLS-LOC"
-    write_tree(tmp_path, [f"{base}/train/{IDS[0]}/a.JPEG", f"{base}/train/{IDS[1]}/b.JPEG", f"{base}/test/c.JPEG", f"{base}/val/{validation_names(7)[0]}"])
+    write_tree(
+        tmp_path,
+        [
+            f"{base}/train/{IDS[0]}/a.JPEG",
+            f"{base}/train/{IDS[1]}/b.JPEG",
+            f"{base}/test/c.JPEG",
+            f"{base}/val/{validation_names(7)[0]}",
+        ],
+    )
     solution = f"ImageId,PredictionString\nILSVRC2012_val_00000007,{IDS[1]} 85 1 499 272 {IDS[1]} 1 2 3 4 \n"
-    write_tree(tmp_path, {"LOC_val_solution.csv": solution, "LOC_sample_submission.csv": "ImageId,PredictionString\nc,0 1 2 3 4"})
+    write_tree(
+        tmp_path,
+        {"LOC_val_solution.csv": solution, "LOC_sample_submission.csv": "ImageId,PredictionString\nc,0 1 2 3 4"},
+    )
     dataset = opened(tmp_path)
     assert list(labels_of(dataset).values()) == [None, IDS[0], IDS[1], IDS[1]]
     assert dataset.default_split == "val"
@@ -195,9 +222,19 @@ def test_cifar_is_downloaded_on_request_and_checked(name, hub, monkeypatch, home
     rows = np.random.default_rng(0).integers(0, 255, (2, 3072), np.uint8)
     batch = pickle.dumps({"data": rows, "labels": [1, 0]})
     meta = pickle.dumps({reader.meta["key"]: ["airplane", "bird"]})
-    packed = tarball({f"{reader.base_folder}/{file}": content for file, content in (("a", batch), ("b", batch), (reader.meta["filename"], meta))})
+    packed = tarball(
+        {
+            f"{reader.base_folder}/{file}": content
+            for file, content in (("a", batch), ("b", batch), (reader.meta["filename"], meta))
+        }
+    )
     url = hub.publish_url("cifar.tar.gz", packed)
-    changes = {"url": url, "train_list": [["a", md5(batch)]], "test_list": [["b", md5(batch)]], "meta": {**reader.meta, "md5": md5(meta)}}
+    changes = {
+        "url": url,
+        "train_list": [["a", md5(batch)]],
+        "test_list": [["b", md5(batch)]],
+        "meta": {**reader.meta, "md5": md5(meta)},
+    }
     for key, value in changes.items():
         monkeypatch.setattr(reader, key, value)
     with pytest.raises(UsageError, match="--download"):
@@ -207,7 +244,10 @@ def test_cifar_is_downloaded_on_request_and_checked(name, hub, monkeypatch, home
     monkeypatch.setattr(reader, "tgz_md5", md5(packed))
     opened(name, download=True)
     for dataset in (opened(name), opened(home / "datasets"), opened(home / "datasets" / reader.base_folder)):
-        assert (splits_of(dataset), list(labels_of(dataset).values())[:2]) == ({"train": 2, "test": 2}, ["bird", "airplane"])
+        assert (splits_of(dataset), list(labels_of(dataset).values())[:2]) == (
+            {"train": 2, "test": 2},
+            ["bird", "airplane"],
+        )
         assert np.array_equal(dataset.read(3), rows[1].reshape(3, 32, 32).transpose(1, 2, 0))
     (home / "datasets" / reader.base_folder / "a").write_bytes(pickle.dumps("another pickle is never loaded"))
     with pytest.raises(DatasetError, match="not a whole copy"):
@@ -230,14 +270,28 @@ def test_flowers_pets_and_cars(hub, monkeypatch, tmp_path):
     assert (labels_of(flowers)["jpg/image_00006.jpg"], flowers.read(5).size) == ("blackberry lily", (32, 32))
 
     listed = b"Abyssinian_1 1 1 1\ngreat_pyrenees_1 2 2 1\n"
-    packs = {"images": {"images/Abyssinian_1.jpg": jpeg, "images/great_pyrenees_1.jpg": jpeg}, "annotations": {"annotations/trainval.txt": listed, "annotations/test.txt": listed}}
+    packs = {
+        "images": {"images/Abyssinian_1.jpg": jpeg, "images/great_pyrenees_1.jpg": jpeg},
+        "annotations": {"annotations/trainval.txt": listed, "annotations/test.txt": listed},
+    }
     packed = {name: tarball(members) for name, members in packs.items()}
-    monkeypatch.setattr(OxfordIIITPet, "_RESOURCES", [(hub.publish_url(f"{name}.tar.gz", each), md5(each)) for name, each in packed.items()])
+    monkeypatch.setattr(
+        OxfordIIITPet,
+        "_RESOURCES",
+        [(hub.publish_url(f"{name}.tar.gz", each), md5(each)) for name, each in packed.items()],
+    )
     assert labels_of(opened("pets", download=True))["images/great_pyrenees_1.jpg"] == "Great Pyrenees"
 
     annotations = mat(annotations=np.array([(2, "1.jpg"), (1, "2.jpg")], [("class", "O"), ("fname", "O")]))
-    cars = {"devkit/cars_train_annos.mat": annotations, "cars_test_annos_withlabels.mat": annotations, "devkit/cars_meta.mat": mat(class_names=np.array(["Audi", "BMW"], object))}
-    write_tree(tmp_path / "stanford_cars", cars | {f"cars_{split}/{number}.jpg": jpeg for split in ("train", "test") for number in (1, 2)})
+    cars = {
+        "devkit/cars_train_annos.mat": annotations,
+        "cars_test_annos_withlabels.mat": annotations,
+        "devkit/cars_meta.mat": mat(class_names=np.array(["Audi", "BMW"], object)),
+    }
+    write_tree(
+        tmp_path / "stanford_cars",
+        cars | {f"cars_{split}/{number}.jpg": jpeg for split in ("train", "test") for number in (1, 2)},
+    )
     assert labels_of(opened(tmp_path / "stanford_cars"))["cars_test/1.jpg"] == "BMW"
     with pytest.raises(UsageError, match="no longer offered"):
         opened("cars", download=True)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.datasets import labels_of, opened, splits_of, write_tree, write_zip, encoded, picture
+from support.datasets import encoded, labels_of, opened, picture, splits_of, write_tree, write_zip
 from vitscope.data.datasets.image_index import ImageIndex
 from vitscope.data.datasets.label_tables import read_label_table
 from vitscope.errors import DatasetError
@@ -38,7 +38,8 @@ FORMS = {
     "label first": "\n".join(",".join(line.split(",")[::-1]) for line in CLEAN.splitlines()),
     "row numbers": ",path,kind\n" + "\n".join(f"{at},{row}" for at, row in enumerate(ROWS)),
     "other columns": "path,label,width\n" + "\n".join(f"{row},640" for row in ROWS),
-    "number and name": "path,class_name,label\n" + "\n".join(f"{row},{at}" for row, at in zip(ROWS, "0102", strict=True)),
+    "number and name": "path,class_name,label\n"
+    + "\n".join(f"{row},{at}" for row, at in zip(ROWS, "0102", strict=True)),
     "ticks": "filename, café, dog, big dog\na 1.png,1,0,0\nb.PNG,0,1,0\nc.png,1,0,0\nd.png,0,0,1",
 }
 
@@ -90,7 +91,7 @@ def test_the_column_can_be_named(root):
 def test_one_name_in_two_folders_needs_its_folder_or_its_split(tmp_path):
     write_tree(tmp_path, ["test/1.png", "train/1.png"])
     write_tree(tmp_path, {"labels.csv": "id,label\n1,cat"})
-    with pytest.raises(DatasetError, match="line 2: '1' could be test/1.png or train/1.png"):
+    with pytest.raises(DatasetError, match=r"line 2: '1' could be test/1.png or train/1.png"):
         opened(tmp_path)
     (tmp_path / "labels.csv").rename(tmp_path / "train.csv")
     write_tree(tmp_path, {"test.csv": "id,label\n1,dog"})
@@ -107,7 +108,10 @@ def test_numbers_as_ids_and_as_labels_are_told_apart(tmp_path):
 def test_missing_images_and_missing_labels_are_not_hidden(root):
     write_tree(root, {"labels.csv": "path,label\ngone.png,cat\nimg/b.PNG,dog\nimg/c.png,"})
     dataset = opened(root)
-    assert {name: label for name, label in labels_of(dataset).items() if label} == {"img/b.PNG": "dog", "gone.png": "cat"}
+    assert {name: label for name, label in labels_of(dataset).items() if label} == {
+        "img/b.PNG": "dog",
+        "gone.png": "cat",
+    }
     assert "3 of the images have no label" in dataset.notes[0]
 
 
@@ -122,14 +126,16 @@ def test_folders_and_a_table_that_disagree(tmp_path):
     write_csv(tmp_path / "results.csv", ["path", "label_1", "probability_1"], [["cat/1.png", "dog", 0.9]])
     assert opened(tmp_path).classes == ("cat", "dog")
     write_tree(tmp_path, {"ages.csv": "1.png,old\n2.png,young\n3.png,old"})
-    with pytest.raises(DatasetError, match="ages.csv and the folders give the images different classes"):
+    with pytest.raises(DatasetError, match=r"ages.csv and the folders give the images different classes"):
         opened(tmp_path)
     assert opened(tmp_path, "folders").classes == ("cat", "dog")
     assert opened(tmp_path, tmp_path / "ages.csv").classes == ("old", "young")
 
 
 @given(
-    st.lists(st.text("abc ,;\"'=<>é|", min_size=1).map(lambda text: " ".join(f"x{text}".split())), min_size=2, max_size=6),
+    st.lists(
+        st.text("abc ,;\"'=<>é|", min_size=1).map(lambda text: " ".join(f"x{text}".split())), min_size=2, max_size=6
+    ),
     st.sampled_from(",;\t"),
 )
 def test_any_label_survives_a_spreadsheet(labels, separator):

@@ -20,7 +20,17 @@ def match(tmp_path):
 
 
 def test_ids_names_and_synonyms(match):
-    classes = ["n02012849", "N02085620-Chihuahua", "Great_White_Shark", "Carassius auratus", "tench, Tinca tinca", "008.hen", "three-toed sloth", "missile", "crane (machine)"]
+    classes = [
+        "n02012849",
+        "N02085620-Chihuahua",
+        "Great_White_Shark",
+        "Carassius auratus",
+        "tench, Tinca tinca",
+        "008.hen",
+        "three-toed sloth",
+        "missile",
+        "crane (machine)",
+    ]
     found, outputs = match(classes)
     assert (found.problem, outputs) == (None, [134, 151, 2, 1, 0, 8, 364, 657, 517])
 
@@ -89,7 +99,10 @@ def test_a_nameless_model_is_offered_the_orders_of_timm_and_torchvision(match, t
     root = write_tree(tmp_path / "folders", [f"{name}/1.png" for name in classes])
     found, _ = match(classes, numbered_labels(3))
     assert (found.offers, bool(found.problem)) == (("natural", "plain"), True)
-    for rule, theirs in (("natural", create_dataset("", str(root)).reader.class_to_idx), ("plain", ImageFolder(root).class_to_idx)):
+    for rule, theirs in (
+        ("natural", create_dataset("", str(root)).reader.class_to_idx),
+        ("plain", ImageFolder(root).class_to_idx),
+    ):
         assert match(classes, numbered_labels(3), rule=rule)[1] == [theirs[name] for name in classes]
     found, outputs = match(["dog", "cat"], numbered_labels(2))
     assert (outputs, "sorted order is assumed" in found.note) == ([1, 0], True)

@@ -20,17 +20,24 @@ def test_the_metrics_are_scikit_learn_s(seed, classes, count):
     truth, confidence = rng.integers(0, classes, count), rng.random(count)
     guess = np.where(rng.random(count) < 0.6, truth, rng.integers(-1, classes, count))
     scores = Scores(np.arange(count), truth, guess + 1, guess, confidence, truth == guess, classes)
-    precision, recall, _, support = metrics.precision_recall_fscore_support(truth, guess, labels=range(classes), zero_division=np.nan)
+    precision, recall, _, support = metrics.precision_recall_fscore_support(
+        truth, guess, labels=range(classes), zero_division=np.nan
+    )
     found = scores.per_class
     assert scores.top1.value == pytest.approx(metrics.accuracy_score(truth, guess))
     assert found.balanced_accuracy == pytest.approx(metrics.balanced_accuracy_score(truth, guess))
-    assert np.stack([found.precision, found.recall, found.images]) == pytest.approx(np.stack([precision, recall, support]), nan_ok=True)
+    assert np.stack([found.precision, found.recall, found.images]) == pytest.approx(
+        np.stack([precision, recall, support]), nan_ok=True
+    )
     present, matrix = scores.matrix
     assert np.array_equal(matrix[:, : len(present)], metrics.confusion_matrix(truth, guess, labels=present))
     assert matrix.sum() == count
     accuracy, mean = calibration_curve(scores.right, confidence, n_bins=15, pos_label=True)
     filled = scores.calibration.images > 0
-    assert (scores.calibration.accuracy[filled], scores.calibration.confidence[filled]) == (pytest.approx(accuracy), pytest.approx(mean))
+    assert (scores.calibration.accuracy[filled], scores.calibration.confidence[filled]) == (
+        pytest.approx(accuracy),
+        pytest.approx(mean),
+    )
 
 
 def test_the_calibration_error_of_a_worked_case():
@@ -41,7 +48,9 @@ def test_the_calibration_error_of_a_worked_case():
 @given(st.integers(0, 300), st.integers(0, 300))
 def test_the_interval_and_the_paired_test_are_scipy_s(first, second):
     test = binomtest(first, first + second + 1)
-    assert Share(first, first + second + 1).interval == pytest.approx(tuple(test.proportion_ci(method="wilson")), abs=1e-9)
+    assert Share(first, first + second + 1).interval == pytest.approx(
+        tuple(test.proportion_ci(method="wilson")), abs=1e-9
+    )
     assert mcnemar(first, second + 1) == pytest.approx(test.pvalue)
 
 

@@ -4,10 +4,9 @@ import os
 import shutil
 import subprocess
 import sys
-import time
+from dataclasses import replace
 from pathlib import Path
 
-from dataclasses import replace
 import numpy as np
 import psutil
 import pytest
@@ -45,7 +44,9 @@ def stop_at(work, step):
     work.close()
 
 
-@pytest.mark.parametrize(("mode", "model"), [("probe", "backbone"), ("probe", "cnn"), ("finetune", "cnn"), ("scratch", "cct_2_3x2")])
+@pytest.mark.parametrize(
+    ("mode", "model"), [("probe", "backbone"), ("probe", "cnn"), ("finetune", "cnn"), ("scratch", "cct_2_3x2")]
+)
 def test_a_run_learns_moves_and_gives_the_accuracy_that_it_reported(cli, tiny, tmp_path, mode, model):
     files = colour_files({"train": 12, "test": 4})
     files["test/red/odd.png"] = encoded(picture(999, (60, 60, 200)))  # which it must get wrong
@@ -68,19 +69,28 @@ def test_quick_mode_cross_validates_a_small_set_and_computes_its_features_once(c
     first, second = (cli("train", data, "-m", "backbone", "--json").json for _ in range(2))
     assert (first["split"], first["images"], first["top1"], sum(seen)) == ("cross-validation", 30, 1, 30)
     assert [Path(found["run"]).name for found in (first, second)] == ["flat-1", "flat-2"]
-    assert cli("classify", next(data.glob("red/*")), "-m", "flat-2", "--json").json[0]["predictions"][0]["label"] == "red"
+    assert (
+        cli("classify", next(data.glob("red/*")), "-m", "flat-2", "--json").json[0]["predictions"][0]["label"] == "red"
+    )
 
 
 def test_a_student_learns_from_a_teacher_with_the_same_classes(cli, tiny, data, tmp_path):
     cli("train", data, "-m", "cnn", "--out", tmp_path / "teacher")
-    runs = [finish(training(data, tmp_path / str(at), **SHORT, **more)) for at, more in enumerate(({}, {"teacher": str(tmp_path / "teacher")}, {"teacher": str(tmp_path / "teacher"), "distillation": "soft"}))]
+    runs = [
+        finish(training(data, tmp_path / str(at), **SHORT, **more))
+        for at, more in enumerate(
+            ({}, {"teacher": str(tmp_path / "teacher")}, {"teacher": str(tmp_path / "teacher"), "distillation": "soft"})
+        )
+    ]
     assert len({run.record.history[0].loss for run in runs}) == 3
     assert [run.record.result.top1.value for run in runs] == [1, 1, 1]
     assert "cannot teach these classes" in cli("train", data, "-m", "cnn", "--mode", "scratch", "--teacher", "vit").err
 
 
 @pytest.mark.parametrize(("model", "precision"), [("cct_2_3x2", "fp32"), ("cnn", "fp32"), ("other-vit", "bf16")])
-def test_a_resumed_run_equals_an_uninterrupted_one_whatever_runs_between_its_steps(tiny, data, tmp_path, model, precision):
+def test_a_resumed_run_equals_an_uninterrupted_one_whatever_runs_between_its_steps(
+    tiny, data, tmp_path, model, precision
+):
     settings, inspected = {**SHORT, "precision": precision, "flips": True, "crops": True}, tiny()
     whole = finish(training(data, tmp_path / "whole", model, **settings))
     for step in (2, 4, 7):
@@ -128,8 +138,18 @@ def test_a_run_that_dies_at_any_write_resumes_to_the_same_end(tiny, data, tmp_pa
 
 
 def test_a_process_that_is_killed_frees_its_lock_and_leaves_a_checkpoint(cli, data, tmp_path):
-    arguments = ["train", str(data), "--mode=scratch", "--epochs=12", "--device=cpu", f"--out={tmp_path / 'run'}", "--resume"]
-    with subprocess.Popen([sys.executable, "-m", "vitscope_app", *arguments], stderr=subprocess.PIPE, text=True) as process:
+    arguments = [
+        "train",
+        str(data),
+        "--mode=scratch",
+        "--epochs=12",
+        "--device=cpu",
+        f"--out={tmp_path / 'run'}",
+        "--resume",
+    ]
+    with subprocess.Popen(
+        [sys.executable, "-m", "vitscope_app", *arguments], stderr=subprocess.PIPE, text=True
+    ) as process:
         assert next(line for line in process.stderr if line.startswith("Epoch 1"))
         psutil.Process(process.pid).suspend()
         second = cli(*arguments)
@@ -178,15 +198,25 @@ def test_resuming_refuses_changed_data(tiny, data, tmp_path, change):
 
 
 def test_a_loss_that_is_no_number_stops_the_run_with_advice(cli, tiny, data, tmp_path):
-    outcome = cli("train", data, "-m", "cct_2_3x2", "--mode", "scratch", "--learning-rate", "1e30", "--out", tmp_path / "run")
-    assert (outcome.status, "learning rate below" in outcome.err, read_run(tmp_path / "run").state) == (1, True, "failed")
+    outcome = cli(
+        "train", data, "-m", "cct_2_3x2", "--mode", "scratch", "--learning-rate", "1e30", "--out", tmp_path / "run"
+    )
+    assert (outcome.status, "learning rate below" in outcome.err, read_run(tmp_path / "run").state) == (
+        1,
+        True,
+        "failed",
+    )
 
 
 def test_nothing_is_overwritten_and_a_resume_keeps_its_settings(cli, tiny, data, tmp_path):
     command = "train", data, "-m", "cnn", "--out"
     first = cli(*command, tmp_path / "run", "--json").json
     before = {path: path.read_bytes() for path in tmp_path.glob("run/*.*")}
-    refusals = {"holds a run already": ["run"], "not an empty folder": ["data"], "begun with --seed 0, not 1": ["run", "--resume", "--seed=1"]}
+    refusals = {
+        "holds a run already": ["run"],
+        "not an empty folder": ["data"],
+        "begun with --seed 0, not 1": ["run", "--resume", "--seed=1"],
+    }
     for cause, (folder, *more) in refusals.items():
         outcome = cli(*command, tmp_path / folder, *more)
         assert (outcome.status, cause in outcome.err) == (2, True)
@@ -202,7 +232,21 @@ def test_the_estimate_trains_nothing(cli, tiny, data, home):
 
 def test_two_processes_match_one(cli, data, tmp_path):
     """With stochastic depth and augmentation on."""
-    arguments = "train", data, "-m", "cct_7_3x2", "--mode=scratch", "--size=16", "--epochs=2", "--batch-size=10", "--precision=fp32", "--learning-rate=1e-4", "--flips", "--crops", "--json"
+    arguments = (
+        "train",
+        data,
+        "-m",
+        "cct_7_3x2",
+        "--mode=scratch",
+        "--size=16",
+        "--epochs=2",
+        "--batch-size=10",
+        "--precision=fp32",
+        "--learning-rate=1e-4",
+        "--flips",
+        "--crops",
+        "--json",
+    )
     shared = torchrun(*arguments, "--out", tmp_path / "two")
     assert json.loads(shared.stdout)["top1"] == cli(*arguments, "--out", tmp_path / "one").json["top1"]
     one, two = read_run(tmp_path / "one"), read_run(tmp_path / "two")
@@ -217,20 +261,30 @@ def test_a_run_of_format_1_opens_and_resumes(cli, tmp_path):
     assert (run.state, run.record.classes, len(run.record.history)) == ("stopped", ["blue", "green", "red"], 2)
     assert [len(glances) for glances in read_replay(folder).epochs.values()] == [4, 4]
     expected = json.loads((STORED / "run-1-cat.json").read_text())
-    assert vitscope.load(folder).predict([vitscope.read_image(SAMPLES / "cat.jpg")])[0] == pytest.approx(expected, abs=1e-4)
+    assert vitscope.load(folder).predict([vitscope.read_image(SAMPLES / "cat.jpg")])[0] == pytest.approx(
+        expected, abs=1e-4
+    )
     assert cli("train", STORED / "run-1-data.zip", "--out", folder, "--resume", "--json").json["top1"] == 1
     assert read_run(folder).record.history[:2] == run.record.history
 
 
 def test_a_later_or_damaged_run_says_so(tmp_path):
-    for text, cause in (('{"format_version": 2}', "later version"), ("{", "damaged"), ('{"format_version": 1}', "damaged")):
+    for text, cause in (
+        ('{"format_version": 2}', "later version"),
+        ("{", "damaged"),
+        ('{"format_version": 1}', "damaged"),
+    ):
         with pytest.raises(VitscopeError, match=f"run.json.*{cause}"):
             read_run(write_tree(tmp_path, {"run.json": text}))
 
 
 def marked_at_an_edge(path, train, val):
     """Wide strips of the sample photos. A small mark lies at the left edge, at the right one, or nowhere."""
-    rng, photos, files = np.random.default_rng(0), [vitscope.read_image(path).resize((640, 480)) for path in sorted(SAMPLES.glob("*.jpg"))], {}
+    rng, photos, files = (
+        np.random.default_rng(0),
+        [vitscope.read_image(path).resize((640, 480)) for path in sorted(SAMPLES.glob("*.jpg"))],
+        {},
+    )
     for number in range(3 * (train + val)):
         name, left, top = ("clean", "left", "right")[number % 3], int(rng.integers(160)), int(rng.integers(320))
         image = photos[rng.integers(len(photos))].crop((left, top, left + 480, top + 160))
@@ -242,7 +296,11 @@ def marked_at_an_edge(path, train, val):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [(), ("-m", "resnet18", "--mode", "finetune"), ("--mode", "scratch")], ids=["probe", "finetune", "scratch"])
+@pytest.mark.parametrize(
+    "options",
+    [(), ("-m", "resnet18", "--mode", "finetune"), ("--mode", "scratch")],
+    ids=["probe", "finetune", "scratch"],
+)
 def test_a_mark_near_an_edge_is_learnt_with_the_defaults(cli, tmp_path, options):
     real_model("resnet18" if "resnet18" in options else "vit_small_patch14_dinov2")
     found = cli("train", marked_at_an_edge(tmp_path / "marks.zip", 40, 20), "--json", *options).json
@@ -254,7 +312,11 @@ def test_a_mark_near_an_edge_is_learnt_with_the_defaults(cli, tmp_path, options)
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "mode", "least"),
-    [("vit_small_patch14_dinov2", "probe", 0.95), ("resnet18", "finetune", 0.9), ("vit_small_patch14_dinov2", "finetune", 0.9)],
+    [
+        ("vit_small_patch14_dinov2", "probe", 0.95),
+        ("resnet18", "finetune", 0.9),
+        ("vit_small_patch14_dinov2", "finetune", 0.9),
+    ],
 )
 def test_flowers_with_the_defaults(cli, model, mode, least):
     real_model(model)
@@ -272,7 +334,11 @@ def test_the_first_losses_on_a_gpu_are_the_cpu_s(data):
         student = new_student(gathered.start, gathered.plan.classes, 0, device)
         stepper = new_stepper(gathered, student, replace(recipe_for(gathered, student), augmentation=Augmentation()))
         images = gathered.plan.train[::3]
-        batch = next(each for each in pixels.Pixels(gathered.dataset, student.preprocessing, device).batches([images]) if each is not None)
+        batch = next(
+            each
+            for each in pixels.Pixels(gathered.dataset, student.preprocessing, device).batches([images])
+            if each is not None
+        )
         targets = torch.from_numpy(gathered.plan.targets[images]).to(device)
         losses[device.type] = [finish(stepper.step(number, batch, targets)) for number in range(20)]
     assert losses[choose_device().type] == pytest.approx(losses["cpu"], abs=1e-3)

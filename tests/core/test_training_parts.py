@@ -37,18 +37,27 @@ def test_the_distillation_losses_of_worked_cases():
     assert float(own) == pytest.approx(-0.95 * math.log(3 / 4) - 0.05 * math.log(1 / 4))
     student, teacher = torch.tensor([[3 * math.log(2), 0]]), torch.tensor([[0, 3 * math.log(4)]])
     # The teacher's class has 1/9 under the student. At a temperature of 3, they give (2/3, 1/3) and (1/5, 4/5).
-    assert float(with_distillation(own, student, teacher, "hard")) == pytest.approx(0.5 * float(own) + 0.5 * math.log(9))
+    assert float(with_distillation(own, student, teacher, "hard")) == pytest.approx(
+        0.5 * float(own) + 0.5 * math.log(9)
+    )
     divergence = 0.2 * math.log(0.2 / (2 / 3)) + 0.8 * math.log(0.8 / (1 / 3))
     assert float(with_distillation(own, student, teacher, "soft")) == pytest.approx(0.9 * float(own) + 0.9 * divergence)
 
 
 def plan(root, files, **options):
     dataset = opened(write_zip(root / "data.zip", files))
-    return dataset, plan_splits(dataset, finish(check_dataset(dataset)), **{"seed": 0, "may_cross_validate": False, **options})
+    return dataset, plan_splits(
+        dataset, finish(check_dataset(dataset)), **{"seed": 0, "may_cross_validate": False, **options}
+    )
 
 
 def test_the_held_out_split_is_seeded_and_stratified_and_keeps_copies_together(tmp_path):
-    files = {f"{name}/{at}-{copy}.png": encoded(picture(seed + at, size=(4, 4))) for name, seed, count in (("a", 0, 40), ("b", 100, 10)) for at in range(count) for copy in "xy"}
+    files = {
+        f"{name}/{at}-{copy}.png": encoded(picture(seed + at, size=(4, 4)))
+        for name, seed, count in (("a", 0, 40), ("b", 100, 10))
+        for at in range(count)
+        for copy in "xy"
+    }
     dataset, found = plan(tmp_path, files)
     assert (found.split, np.bincount(found.targets[found.val]).tolist()) == ("held-out", [16, 4])
     assert not {dataset.names[at][:-6] for at in found.train} & {dataset.names[at][:-6] for at in found.val}
@@ -65,7 +74,9 @@ def test_the_test_split_is_only_reported_on(tmp_path):
     files["train/red/copy.png"] = next(content for name, content in files.items() if name.startswith("test/red"))
     dataset, found = plan(tmp_path, files)
     assert (found.split, len(found.train), len(found.val), len(found.test)) == ("test", 24, 6, 6)
-    assert all(dataset.names[at].startswith("train") and "copy" not in dataset.names[at] for at in [*found.train, *found.val])
+    assert all(
+        dataset.names[at].startswith("train") and "copy" not in dataset.names[at] for at in [*found.train, *found.val]
+    )
     assert all(words in " ".join(found.notes) for words in ("also occur", "under 10 images"))
 
 
@@ -99,8 +110,13 @@ def test_an_image_is_augmented_the_same_however_the_batch_is_divided(seed):
 
 
 def test_mixed_targets_follow_the_pixels():
-    pixels, settings = torch.tensor([255, 0] * 8, dtype=torch.uint8).view(-1, 1, 1, 1).expand(-1, 3, 16, 16), Augmentation(mixup=0.8, cutmix=1.0)
-    images, targets = augment(pixels, torch.eye(2).repeat(8, 1), roll_dice(16, settings, np.random.default_rng(0)), settings)
+    pixels, settings = (
+        torch.tensor([255, 0] * 8, dtype=torch.uint8).view(-1, 1, 1, 1).expand(-1, 3, 16, 16),
+        Augmentation(mixup=0.8, cutmix=1.0),
+    )
+    images, targets = augment(
+        pixels, torch.eye(2).repeat(8, 1), roll_dice(16, settings, np.random.default_rng(0)), settings
+    )
     assert images.mean((1, 2, 3)).numpy() == pytest.approx(targets[:, 0].numpy(), abs=1e-6)
     assert ((targets[:, 0] > 0.05) & (targets[:, 0] < 0.95)).sum() > 4
 
@@ -110,8 +126,15 @@ def test_flips_and_shifts_move_whole_pixels():
     images, _ = augment(pixels, targets, roll_dice(16, settings, np.random.default_rng(0)), settings)
     found = set()
     for before, after in zip(pixels / 255, images, strict=True):
-        windows = {(flip, y, x): (before.flip(2) if flip else before)[:, y : y + 12, x : x + 12] for flip in (0, 1) for y in range(5) for x in range(5)}
-        found.add(next(key for key, window in windows.items() if torch.allclose(window, after[:, 2:14, 2:14], atol=1e-4)))
+        windows = {
+            (flip, y, x): (before.flip(2) if flip else before)[:, y : y + 12, x : x + 12]
+            for flip in (0, 1)
+            for y in range(5)
+            for x in range(5)
+        }
+        found.add(
+            next(key for key, window in windows.items() if torch.allclose(window, after[:, 2:14, 2:14], atol=1e-4))
+        )
     assert ({flip for flip, _, _ in found}, len(found) > 8) == ({0, 1}, True)
 
 
@@ -121,13 +144,20 @@ def test_the_defaults_for_a_user_s_data_never_hide_or_mirror_an_edge(mode):
     recipe = choose_recipe(settings, images=400, known_photos=False, size=224, params=10**7, has_batch_norm=False)
     pixels = torch.zeros(64, 3, 64, 64, dtype=torch.uint8)
     pixels[:, 0, :4, :4] = 255
-    images, _ = augment(pixels, torch.ones(64, 1), roll_dice(64, recipe.augmentation, np.random.default_rng(0)), replace(recipe.augmentation, mixup=0))
+    images, _ = augment(
+        pixels,
+        torch.ones(64, 1),
+        roll_dice(64, recipe.augmentation, np.random.default_rng(0)),
+        replace(recipe.augmentation, mixup=0),
+    )
     assert (images[:, 0] - images[:, 1])[:, :16, :16].sum((1, 2)).min() > 4
 
 
 def test_deit_s_recipe_at_imagenet_s_scale():
     settings = Settings(DataRequest("x"), Request("x"), "scratch", batch_size=1024)
-    recipe = choose_recipe(settings, images=1_281_167, known_photos=True, size=224, params=22 * 10**6, has_batch_norm=False)
+    recipe = choose_recipe(
+        settings, images=1_281_167, known_photos=True, size=224, params=22 * 10**6, has_batch_norm=False
+    )
     assert recipe == Recipe(300, 1024, 1e-3, 5 / 300, replace(EVERYTHING, jitter=0), drop_path=0.1, repeats=3)
     assert [rate_factor(step, 21, 0.1) for step in (0, 1, 11)] == pytest.approx([0.5, 1, 0.5])
 
@@ -137,10 +167,16 @@ def test_the_probe_is_logistic_regression(monkeypatch):
     rng = np.random.default_rng(0)
     targets = np.arange(90) % 3
     features = (5 + rng.normal(size=(3, 6))[targets] + rng.normal(size=(90, 6))).astype(np.float32)
-    found = finish(probe.fit_probe(torch.from_numpy(features), torch.from_numpy(targets), torch.ones(3), np.arange(90) % 5, np.ones(90, bool)))
+    found = finish(
+        probe.fit_probe(
+            torch.from_numpy(features), torch.from_numpy(targets), torch.ones(3), np.arange(90) % 5, np.ones(90, bool)
+        )
+    )
     scaled = (features - features.mean(0)) / (features.std(0) + 0.1 * features.std(0).mean())
     expected = LogisticRegression(C=1 / 3).fit(scaled, targets).predict_proba(scaled)
-    assert (torch.from_numpy(features) @ found.weight.T + found.bias).softmax(1).numpy() == pytest.approx(expected, abs=0.01)
+    assert (torch.from_numpy(features) @ found.weight.T + found.bias).softmax(1).numpy() == pytest.approx(
+        expected, abs=0.01
+    )
 
 
 def test_cross_validation_does_not_flatter_noise():
@@ -151,12 +187,18 @@ def test_cross_validation_does_not_flatter_noise():
 
 def student(name, classes=("a", "b", "c"), **settings):
     start = finish(resolve(Request(name, "random")))
-    return new_student(resized(start, Settings(DataRequest("x"), Request(name), "scratch", **settings)), classes, 0, CPU)
+    return new_student(
+        resized(start, Settings(DataRequest("x"), Request(name), "scratch", **settings)), classes, 0, CPU
+    )
 
 
 def stepper(model, recipe=None, **options):
     recipe = recipe or Recipe(1, 8, 1e-3, 0.1, EVERYTHING, drop_path=0.5, layer_decay=0.8)
-    return Stepper(model, recipe, **{"steps": 10, "seed": 0, "precision": "fp32", "class_weights": np.ones(3, np.float32), **options})
+    return Stepper(
+        model,
+        recipe,
+        **{"steps": 10, "seed": 0, "precision": "fp32", "class_weights": np.ones(3, np.float32), **options},
+    )
 
 
 def step(stepping, number=0):
@@ -168,8 +210,14 @@ def step(stepping, number=0):
 def test_earlier_layers_learn_more_slowly(tiny):
     for model in (student("vit"), student("cct_7_3x2")):
         groups = new_optimiser(model, Recipe(1, 2, 1, 0, Augmentation(), layer_decay=0.5, head_rate=7)).param_groups
-        of = {name: next(group for group in groups if any(each is parameter for each in group["params"])) for name, parameter in model.network.named_parameters()}
-        scales = [of[name]["lr_scale"] for name in ("pos_embed", "blocks.0.attn.qkv.weight", "blocks.1.attn.qkv.weight", "head.weight")]
+        of = {
+            name: next(group for group in groups if any(each is parameter for each in group["params"]))
+            for name, parameter in model.network.named_parameters()
+        }
+        scales = [
+            of[name]["lr_scale"]
+            for name in ("pos_embed", "blocks.0.attn.qkv.weight", "blocks.1.attn.qkv.weight", "head.weight")
+        ]
         assert scales == [scales[0], 2 * scales[0], 4 * scales[0], 7]
         assert [of[name]["weight_decay"] for name in ("pos_embed", "head.bias", "head.weight")] == [0, 0, 0.05]
 
@@ -182,7 +230,9 @@ def test_out_of_memory_halves_the_batch_says_so_and_gives_the_same_step(tiny):
             raise torch.OutOfMemoryError("CUDA out of memory")
 
     cramped.model.network.register_forward_pre_hook(refuse)
-    assert [step(cramped, number) for number in range(3)] == pytest.approx([step(roomy, number) for number in range(3)], abs=1e-5)
+    assert [step(cramped, number) for number in range(3)] == pytest.approx(
+        [step(roomy, number) for number in range(3)], abs=1e-5
+    )
     assert (cramped.part, "2 images at a time" in cramped.notes[0], roomy.notes) == (2, True, [])
 
 
@@ -199,7 +249,9 @@ def test_a_step_that_is_abandoned_changes_nothing(tiny):
 def test_the_teacher_teaches_the_distillation_token_s_head(name, tiny):
     teacher = tiny("cnn")._model
     teacher.network.fc.bias.data[7] = 1000
-    stepping = stepper(student(name, size=32), Recipe(1, 2, 1e-3, 0.1, Augmentation()), teacher=Teacher(teacher, [5, 6, 7], "hard"))
+    stepping = stepper(
+        student(name, size=32), Recipe(1, 2, 1e-3, 0.1, Augmentation()), teacher=Teacher(teacher, [5, 6, 7], "hard")
+    )
     step(stepping)  # the labels are 0 and 1, and the teacher says 2
     network = stepping.model.network
     assert (int(network.head_dist.bias.grad.argmin()), int(network.head.bias.grad.argmax())) == (2, 2)
@@ -233,7 +285,9 @@ def test_every_family_gives_features_takes_a_probe_and_trains(entry):
     model = with_linear_head(backbone, ("a", "b", "c"), weight, bias)
     with torch.no_grad():
         assert logits == pytest.approx(backbone.network(pixels).numpy(), abs=1e-4)
-        assert model.network(pixels).numpy() == pytest.approx(features @ weight.numpy().T + bias.numpy(), abs=1e-4, rel=1e-4)
+        assert model.network(pixels).numpy() == pytest.approx(
+            features @ weight.numpy().T + bias.numpy(), abs=1e-4, rel=1e-4
+        )
     before = next(model.network.parameters()).clone()
     assert math.isfinite(step(stepper(model, Recipe(1, 2, 1e-3, 0.1, EVERYTHING, drop_path=0.1, layer_decay=0.8))))
     assert not torch.equal(next(model.network.parameters()), before)

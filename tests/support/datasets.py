@@ -55,7 +55,9 @@ def colour_files(per_class=None, names=tuple(COLOURS)):
     for split, count in (per_class or {"train": 12, "val": 4}).items():
         for name, colour in zip(names, COLOURS.values(), strict=False):
             for number in range(count):
-                files[f"{split}/{name}/{name[:3]}{len(files)}_{number}.png".lstrip("/")] = encoded(picture(len(files), colour))
+                files[f"{split}/{name}/{name[:3]}{len(files)}_{number}.png".lstrip("/")] = encoded(
+                    picture(len(files), colour)
+                )
     return files
 
 
@@ -77,7 +79,9 @@ def write_parquet(path, images, labels, names=None):
     table = pa.table({"image": [{"bytes": content, "path": name} for name, content in images.items()], "label": labels})
     features = {"image": {"_type": "Image"}, "label": {"names": names, "_type": "ClassLabel"} if names else {}}
     path.parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": features}})}), path, 7)
+    pq.write_table(
+        table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": features}})}), path, 7
+    )
     return path
 
 
@@ -86,7 +90,10 @@ def opened(path, labels=None, column=None, **options):
 
 
 def labels_of(dataset):
-    return {name: dataset.classes[label] if label >= 0 else None for name, label in zip(dataset.names, dataset.labels, strict=True)}
+    return {
+        name: dataset.classes[label] if label >= 0 else None
+        for name, label in zip(dataset.names, dataset.labels, strict=True)
+    }
 
 
 def splits_of(dataset):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from vitscope.errors import UsageError, VitscopeError
 from vitscope_app.cli.console import warn, with_progress
-from vitscope_app.cli.options import add_data, add_device, add_json
+from vitscope_app.cli.options import add_data, add_device, add_json, add_speed, chosen_engine
 
 if TYPE_CHECKING:
     from vitscope.data.datasets.dataset import Dataset
@@ -32,6 +32,7 @@ def add_evaluation_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--restrict", action="store_true", help="let the model choose only among the dataset's classes")
     parser.add_argument("--fresh", action="store_true", help="work every image out again, whatever is stored")
+    add_speed(parser)
     add_device(parser)
     add_json(parser)
 
@@ -54,10 +55,10 @@ def settled_match(model: Model, dataset: Dataset, split: str, options: argparse.
 def run_evaluation(
     model: Model, dataset: Dataset, split: str, match: Match | None, options: argparse.Namespace, team: Team
 ) -> Evaluation:
-    from vitscope.engines.engine import TorchEngine
+    from vitscope.engines.samples import dataset_sample
     from vitscope.measure.evaluation import evaluate
 
-    engine = TorchEngine(model)
+    engine = chosen_engine(model, dataset_sample(dataset, dataset.images_of(split)), options, team)
     work = evaluate(engine, dataset, split, match, restrict=options.restrict, fresh=options.fresh, team=team)
     evaluation = with_progress(work, model.title)
     for text in [*evaluation.notes, *evaluation.outputs.errors.values()]:

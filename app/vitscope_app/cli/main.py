@@ -12,12 +12,14 @@ from vitscope import __version__
 from vitscope.environment import prepare_environment
 from vitscope.errors import UsageError, VitscopeError
 from vitscope_app.cli import (
+    benchmark,
     check,
     classify,
     compare,
     doctor,
     evaluate,
     explain,
+    export,
     figure,
     import_model,
     models,
@@ -38,6 +40,8 @@ COMMANDS = {
     "compare": compare,
     "check": check,
     "train": train,
+    "export": export,
+    "benchmark": benchmark,
     "profile": profile,
     "models": models,
     "import": import_model,
@@ -73,7 +77,7 @@ def _dispatch(arguments: list[str]) -> int:
     close = difflib.get_close_matches(arguments[0].lower(), COMMANDS, n=1) if arguments else []
     if close and not os.path.lexists(arguments[0]) and "." not in arguments[0]:
         raise UsageError(f"There is no command or file called {arguments[0]!r}. Did you mean `vitscope {close[0]}`?")
-    listing = "\n".join(f"  {name:<10}{command.__doc__}" for name, command in COMMANDS.items())
+    listing = "\n".join(f"  {name:<11}{command.__doc__}" for name, command in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="vitscope",
         usage="vitscope [PATH ...] [options]\n       vitscope COMMAND [options]",

@@ -16,10 +16,14 @@ if TYPE_CHECKING:
     import torch
 
     from vitscope.data.datasets.dataset import DataRequest, Dataset
+    from vitscope.engines.engine import Engine
+    from vitscope.engines.samples import Sample
+    from vitscope.engines.team import Team
     from vitscope.models.model import Model
 
 
-MODEL_HELP = "a name from `vitscope models`, a timm name, a Hugging Face id, a folder or a checkpoint"
+MODEL_HELP = "a name from `vitscope models`, a timm name, a Hugging Face id, a folder, a checkpoint or an exported file"
+FAST_HELP = "use the quickest engine here that agrees with fp32 on these images"
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -60,6 +64,27 @@ def open_chosen_dataset(options: argparse.Namespace) -> Dataset:
 
 def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda[:N] or mps (default: %(default)s)")
+
+
+def add_merge(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--merge-tokens", metavar="N", type=int, default=0, help="in a plain ViT, merge N similar tokens in each layer"
+    )
+
+
+def add_speed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--fast", action="store_true", help=FAST_HELP)
+    add_merge(parser)
+
+
+def chosen_engine(model: Model, sample: Sample, options: argparse.Namespace, team: Team | None = None) -> Engine:
+    from vitscope.engines.engine import TorchEngine
+    from vitscope.engines.fast import fast_engine
+    from vitscope.engines.team import ALONE
+
+    if not options.fast:
+        return TorchEngine(model, merge=options.merge_tokens)
+    return with_progress(fast_engine(model, sample, options.merge_tokens, team=team or ALONE), "Preparing Fast")
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:

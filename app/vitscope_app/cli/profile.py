@@ -3,6 +3,7 @@
 import argparse
 from dataclasses import replace
 
+from vitscope.catalog.entries import EXPORTED
 from vitscope.catalog.request import RANDOM
 from vitscope_app.cli.console import print_json, print_table, say, with_progress
 from vitscope_app.cli.options import add_device, add_json, add_model, request_of
@@ -36,7 +37,7 @@ def run(options: argparse.Namespace) -> int:
         ["FLOPs", f"{cost.flops:,}", f"{giga(cost.flops)} GFLOPs"],
     ]
     print_table(rows, "<><")
-    if stages := measure_stages(entry):
+    if entry.architecture != EXPORTED and (stages := measure_stages(entry)):
         rows = [
             [
                 item.name,

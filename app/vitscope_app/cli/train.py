@@ -14,6 +14,7 @@ from vitscope.progress import Progress
 from vitscope.training.settings import DEFAULT_MODELS, Distillation, Mode, Precision, Settings
 from vitscope_app.cli.console import print_json, print_table, say, warn, with_progress
 from vitscope_app.cli.options import (
+    FAST_HELP,
     MODEL_HELP,
     add_data,
     add_device,
@@ -52,6 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     chosen.add_argument("--limit", metavar="N", type=positive_integer, help="train on about N images at most")
     parser.add_argument("--teacher", metavar="MODEL", help="distil from a model with the same classes")
     parser.add_argument("--distillation", choices=get_args(Distillation), help="default: hard")
+    parser.add_argument("--fast", action="store_true", default=None, help=f"for the features of a probe, {FAST_HELP}")
     add_device(parser)
     add_json(parser)
 

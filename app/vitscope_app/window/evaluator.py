@@ -36,13 +36,14 @@ class Evaluator(QObject):
         self.evaluation: Evaluation | None = None
         self.engine: Engine | None = None
         self.problem: str | None = None
-        self.restrict = False
+        self.restrict, self.merge = False, 0
         self._wanted = self._active = False
         self._subject: object = None
         self._request = slot.request
         slot.changed.connect(self._change_model)
         session.data.changed.connect(self._change_data)
         session.data.wishes_changed.connect(self._update)
+        session.fast_changed.connect(self._update)
 
     @property
     def running(self) -> bool:
@@ -61,6 +62,10 @@ class Evaluator(QObject):
         self.restrict = restrict
         self._update()
 
+    def set_merge(self, merge: int) -> None:
+        self.merge = merge
+        self._update()
+
     def start(self) -> None:
         self._wanted, self.problem, self._subject = True, None, None
         self.slot.load()
@@ -76,6 +81,7 @@ class Evaluator(QObject):
         data, wishes = self._session.data, self.wishes
         assert data.dataset is not None
         words = [*data.dataset.request.arguments, f"--split={data.split}", *["--restrict"] * self.restrict]
+        words += ["--fast"] * self._session.fast + [f"--merge-tokens={self.merge}"] * bool(self.merge)
         if wishes.edits and self.match and self.slot.loaded:
             from vitscope.engines.engine import digest
 
@@ -86,7 +92,7 @@ class Evaluator(QObject):
 
     def _change_model(self) -> None:
         if self.slot.request != self._request or self.slot.problem:
-            self._request, self._wanted = self.slot.request, False
+            self._request, self._wanted, self.merge = self.slot.request, False, 0
         self._update()
 
     def _change_data(self) -> None:
@@ -95,7 +101,15 @@ class Evaluator(QObject):
 
     def _update(self) -> None:
         data, loaded = self._session.data, self.slot.loaded
-        subject = data.dataset, data.split, loaded and loaded.model, self.wishes, self.restrict
+        subject = (
+            data.dataset,
+            data.split,
+            loaded and loaded.model,
+            self.wishes,
+            self.restrict,
+            self.merge,
+            self._session.fast,
+        )
         if subject != self._subject:
             self._session.runner.drop(self)
             self._subject, self.match, self.evaluation, self.engine, self.problem = None, None, None, None, None
@@ -111,7 +125,16 @@ class Evaluator(QObject):
             return
         split = self._session.data.split
         self.match = match_for(dataset, split, model.labels, self.wishes, random_weights=model.random_weights)
-        steps = _evaluate(model, dataset, split, self.match, restrict=self.restrict, stored_only=not self._wanted)
+        steps = _evaluate(
+            model,
+            dataset,
+            split,
+            self.match,
+            self.restrict,
+            self.merge,
+            fast=self._session.fast,
+            stored_only=not self._wanted,
+        )
         job = Job(steps, Lane.DEVICE, slot=self, on_done=self._finish, on_error=self._fail, on_progress=self._step)
         if self._wanted:
             job.title, job.on_cancel = f"Evaluating {model.title}", self.stop
@@ -133,13 +156,28 @@ class Evaluator(QObject):
 
 
 def _evaluate(
-    model: Model, dataset: Dataset, split: str, match: Match | None, *, restrict: bool, stored_only: bool
+    model: Model,
+    dataset: Dataset,
+    split: str,
+    match: Match | None,
+    restrict: bool,
+    merge: int,
+    *,
+    fast: bool,
+    stored_only: bool,
 ) -> Steps[tuple[Engine, Evaluation]]:
     yield from import_torch("measure.evaluation")
     from vitscope.engines.engine import TorchEngine
+    from vitscope.engines.fast import fast_engine, prepared_engine
+    from vitscope.engines.samples import dataset_sample
     from vitscope.measure.evaluation import evaluate
 
-    engine, due = TorchEngine(model), 0.0
+    engine: Engine = TorchEngine(model, merge=merge)
+    images, due = dataset.images_of(split), 0.0
+    if fast and stored_only:
+        engine = prepared_engine(model, dataset_sample(dataset, images), merge) or engine
+    elif fast:
+        engine = yield from fast_engine(model, dataset_sample(dataset, images), merge, images=len(images))
 
     def now_and_then(progress: Progress) -> Progress:
         nonlocal due

@@ -20,6 +20,7 @@ from vitscope_app.phrases import cost_facts, weights_accuracy
 from vitscope_app.window.jobs import Job, JobRunner, Lane, Steps
 
 if TYPE_CHECKING:
+    from vitscope.engines.engine import Engine
     from vitscope.measure.cost import Cost
     from vitscope.models.model import Model
 
@@ -29,6 +30,9 @@ class Loaded:
     model: Model
     abilities: Abilities
     cost: Cost
+    engine: Engine
+    """The exact one."""
+    most_merged: int
 
 
 # Two slots that want the same catalogue model share it.
@@ -156,6 +160,8 @@ def import_torch(*modules: str) -> Steps[None]:
 def _load(request: Request, choice: Choice | None, device_name: str) -> Steps[Loaded]:
     yield from import_torch()
     from vitscope.engines.devices import choose_device
+    from vitscope.engines.engine import TorchEngine
+    from vitscope.engines.merging import most_merged
     from vitscope.explain.abilities import abilities_of
     from vitscope.measure.cost import cost_of
     from vitscope.models.blueprint import resolve
@@ -174,5 +180,12 @@ def _load(request: Request, choice: Choice | None, device_name: str) -> Steps[Lo
     yield Progress(0)
     yield Lane.DEVICE
     model = assemble(blueprint, device)
-    loaded = _in_memory[key] = Loaded(model, abilities_of(model), cost_of(model))
+    loaded = _in_memory[key] = Loaded(
+        model, abilities_of(model), cost_of(model), TorchEngine(model), most_merged(model.network)
+    )
     return loaded
+
+
+def load_apart(request: Request, device_name: str) -> Steps[Model]:
+    """For a job that needs a model and no slot. It ends on the device's lane."""
+    return (yield from _load(request, _listed(request.name), device_name)).model

@@ -21,6 +21,9 @@ class Session(QObject):
     workspace_wanted = Signal(str)
     evaluate_wanted = Signal(object)
     """The request of the model to evaluate."""
+    export_wanted = Signal(object, int)
+    """A request, and the tokens to merge in each layer."""
+    fast_changed = Signal()
     import_wanted = Signal(str, str)
     """A MODEL and a file of weights to start from; either may be empty."""
     problem = Signal(str)
@@ -30,6 +33,7 @@ class Session(QObject):
         super().__init__(parent)
         self.device = device
         self.settings = Settings(self)
+        self.fast = self.settings.get("fast") == "on"
         self.runner = JobRunner(self)
         self.images = OpenImages(self.runner, self)
         self.data = OpenDataset(self.runner, self)
@@ -66,6 +70,11 @@ class Session(QObject):
         if slot.choice and self.must_download(slot):
             return f"{slot.title} is downloaded first, once ({download_size(slot.choice)})."
         return ""
+
+    def set_fast(self, fast: bool) -> None:
+        self.fast = fast
+        self.settings.set("fast", "on" if fast else "off")
+        self.fast_changed.emit()
 
     def inspect(self, request: Request) -> None:
         self.model.choose(request)

@@ -15,6 +15,7 @@ from vitscope.catalog.stored import RUN_RECORD
 from vitscope.data.datasets.dataset import DATASET_SUFFIXES
 from vitscope.data.folders import IMAGE_SUFFIXES
 from vitscope_app.window.dialogs import ask_files, ask_folder
+from vitscope_app.window.export_dialog import ExportDialog
 from vitscope_app.window.inspect.workspace import InspectWorkspace
 from vitscope_app.window.models.import_dialog import ImportDialog
 from vitscope_app.window.session import Session
@@ -62,6 +63,9 @@ class Shell(QMainWindow):
         self.session.inspect_wanted.connect(lambda: self.show_workspace("Inspect"))
         self.session.workspace_wanted.connect(self.show_workspace)
         self.session.evaluate_wanted.connect(lambda request: self.show_workspace("Evaluate").slot.choose(request))
+        self.session.export_wanted.connect(self.export_model)
+        self.status.fast.setChecked(self.session.fast)
+        self.status.fast.toggled.connect(self.session.set_fast)
         self.session.import_wanted.connect(self.import_model)
         self.session.images.list_changed.connect(self._show_images)
         self.session.problem.connect(self.banner.show_problem)
@@ -102,6 +106,8 @@ class Shell(QMainWindow):
             self.show_workspace("Train").take(only)
         elif only and only.name.lower().endswith(WEIGHTS_SUFFIXES):
             self.import_model(weights=str(only))
+        elif only and only.suffix.lower() == ".onnx":
+            self.session.inspect(Request(str(only)))
         elif only and isinstance(workspace, Workspace) and workspace.take(only):
             return
         elif only and only.name.lower().endswith(DATASET_SUFFIXES):
@@ -111,6 +117,16 @@ class Shell(QMainWindow):
 
     def import_model(self, model: str = "", weights: str = "") -> ImportDialog:
         dialog = ImportDialog(self.session, model, weights, self)
+        dialog.open()
+        return dialog
+
+    def export_model(self, request: Request | None = None, merge: int = 0) -> ExportDialog:
+        """By default, the model of the workspace that is shown."""
+        workspace = self._stack.currentWidget()
+        if request is None and isinstance(workspace, Workspace):
+            request, merge = workspace.exportable or (self.session.model.request, 0)
+        assert request is not None
+        dialog = ExportDialog(self.session, request, merge, self)
         dialog.open()
         return dialog
 
@@ -147,6 +163,7 @@ class Shell(QMainWindow):
         file = self._file_menu = self.menuBar().addMenu("&File")
         file.addActions([self.open_images, self.open_folder, action(self, "&Close all images", images.clear)])
         file.addAction(action(self, "Import a &model…", self.import_model, "Ctrl+I"))
+        file.addAction(action(self, "Export the model to ONN&X…", self.export_model, "Ctrl+Shift+E"))
         file.addSeparator()
         file.addSeparator()  # the workspace's actions go between the two
         file.addAction(action(self, "&Quit", self.close, "Ctrl+Q"))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from vitscope.catalog.entries import Entry
+from vitscope.catalog.entries import EXPORTED, Entry
 from vitscope.errors import UsageError
 
 # Options may come from a file, and these would make timm read other files or use another device.
@@ -18,6 +18,8 @@ _NOT_ARCHITECTURE = ("pretrained", "checkpoint", "cache_dir", "device", "feature
 
 def build_network(entry: Entry, num_classes: int | None = None) -> nn.Module:
     """(B, 3, H, W) -> logits, or features where there are no classes."""
+    if entry.architecture == EXPORTED:
+        raise UsageError(f"{entry.title} is an exported file, which can only be run. Use the model that it came from.")
     if num_classes is None:
         num_classes = entry.num_classes
     if num_classes < 0:

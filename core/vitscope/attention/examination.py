@@ -13,7 +13,7 @@ from vitscope.architectures.build import build_skeleton
 from vitscope.attention.anatomy import Anatomy, Features, Layouter, Site, channels_first, channels_last
 from vitscope.attention.families import known_anatomy
 from vitscope.attention.tap import AttentionTap, Moment
-from vitscope.catalog.entries import Entry
+from vitscope.catalog.entries import EXPORTED, Entry
 
 
 class FeatureMapOnly(Anatomy):
@@ -38,6 +38,8 @@ class Examination:
 
 def examine(network: nn.Module, entry: Entry) -> Examination:
     """Where a run is needed, it is on the meta device."""
+    if entry.architecture == EXPORTED:
+        return Examination(FeatureMapOnly(network, None), [])
     anatomy = known_anatomy(network)
     if anatomy is not None and (layers := anatomy.attention_size()) is not None:
         return Examination(anatomy, layers)

@@ -11,6 +11,8 @@ from vitscope.errors import UsageError
 Fit = Literal["crop", "squash", "pad"]
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"]
 MAX_INPUT_SIZE = 2048
+EXPORTED = "onnx"
+"""The architecture of a model that was opened from an exported file."""
 
 
 @dataclass(frozen=True)

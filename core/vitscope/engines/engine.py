@@ -1,5 +1,6 @@
 """The one way in which many images go through a model, whatever runs it."""
 
+import copy
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,9 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from vitscope.engines.merging import Runner, most_merged
+from vitscope.errors import UsageError
 from vitscope.models.model import Model
+from vitscope.models.onnx_models import OnnxNetwork
 
 _MACS_PER_CPU_STEP = 75 * 10**9  # about a second, so that other jobs get their turn
+_TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _fingerprints: WeakKeyDictionary[Model, str] = WeakKeyDictionary()
 
 
@@ -20,8 +25,11 @@ class Engine:
     name: str
     """With its precision, such as "torch fp32". Every result shows it."""
 
-    def __init__(self, model: Model, name: str) -> None:
-        self.model, self.name = model, name
+    def __init__(self, model: Model, name: str, merge: int = 0) -> None:
+        """`merge` is the number of tokens to merge in each layer."""
+        require_mergeable(model, merge)
+        self.model, self.merge = model, merge
+        self.name = name + f", {merge} tokens merged per layer" * bool(merge)
         self.notes: list[str] = []
 
     def run(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -40,15 +48,35 @@ class Engine:
 
 
 class TorchEngine(Engine):
-    """The reference: the network as it is, in float32."""
+    """In float32 and without merging it is the reference: the network as it is."""
 
-    def __init__(self, model: Model) -> None:
-        super().__init__(model, "torch fp32")
+    def __init__(self, model: Model, precision: str = "fp32", merge: int = 0) -> None:
+        network = model.network
+        name = (
+            f"ONNX Runtime {network.metadata['precision']}"
+            if isinstance(network, OnnxNetwork)
+            else f"torch {precision}"
+        )
+        super().__init__(model, name, merge)
+        self._type = _TYPES[precision]
+
+    @cached_property
+    def _runner(self) -> Runner:
+        network, is_exact = self.model.network, self._type == torch.float32
+        if not is_exact:  # a copy in 16 bits: autocast would convert every weight again for each batch
+            network = copy.deepcopy(network).to(self._type, memory_format=torch.preserve_format)  # type: ignore[call-overload]
+            for module in network.modules():
+                if isinstance(module, nn.Conv2d):
+                    module.to(memory_format=torch.channels_last)
+        return Runner(network, has_classes=self.model.entry.has_classes, merge=self.merge, shortcuts=not is_exact)
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        return self._runner(pixels.to(self._type))
 
     def run(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         with torch.no_grad(), without_tf32():
             try:
-                logits, features = logits_and_features(self.model, torch.from_numpy(pixels).to(self.model.device))
+                logits, features = self.forward(torch.from_numpy(pixels).to(self.model.device))
             except torch.OutOfMemoryError:
                 if len(pixels) == 1:
                     raise
@@ -58,13 +86,12 @@ class TorchEngine(Engine):
         return np.concatenate([first[0], second[0]]), np.concatenate([first[1], second[1]])
 
 
-def logits_and_features(model: Model, pixels: Tensor, network: nn.Module | None = None) -> tuple[Tensor, Tensor]:
-    runner: torch.nn.Module = network or model.network
-    tokens = runner.forward_features(pixels)  # type: ignore[operator]
-    logits = runner.forward_head(tokens)  # type: ignore[operator]
-    if not model.entry.has_classes:
-        return logits, logits
-    return logits, runner.forward_head(tokens, pre_logits=True).flatten(1)  # type: ignore[operator]
+def require_mergeable(model: Model, merge: int) -> None:
+    most = most_merged(model.network)
+    if merge and not most:
+        raise UsageError(f"Only a plain ViT's tokens can be merged, and {model.title} is not one.")
+    if not 0 <= merge <= most:
+        raise UsageError(f"{model.title} can merge from 0 to {most} tokens per layer.")
 
 
 @contextmanager

@@ -4,7 +4,8 @@ from weakref import WeakKeyDictionary
 
 from vitscope.attention.examination import Examination, examine
 from vitscope.attention.record import BUDGET
-from vitscope.explain.methods import Abilities
+from vitscope.catalog.entries import EXPORTED
+from vitscope.explain.methods import METHODS, Abilities
 from vitscope.models.model import Model
 
 _examined: WeakKeyDictionary[Model, Examination] = WeakKeyDictionary()
@@ -27,6 +28,9 @@ def abilities_of(model: Model) -> Abilities:
     found, (whole, least) = examination_of(model), attention_bytes(model)
     anatomy, title = found.anatomy, model.title
     no_attention = None
+    if model.entry.architecture == EXPORTED:
+        reason = f"{title} is an exported file, whose insides cannot be seen."
+        return Abilities(model.why_no_classes, reason, reason, dict.fromkeys(METHODS.keys() - {"occlusion"}, reason))
     if found.has_unplaced_attention:
         no_attention = f"ViTScope does not know where the tokens of {title} sit, and draws no guessed map."
     elif not found.layers:

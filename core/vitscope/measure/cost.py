@@ -8,7 +8,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from vitscope.architectures.build import build_network, build_skeleton
-from vitscope.catalog.entries import Entry
+from vitscope.catalog.entries import EXPORTED, Entry
 from vitscope.catalog.listing import entries
 from vitscope.models.model import Model
 
@@ -25,6 +25,8 @@ class Cost:
 
 
 def measure_cost(entry: Entry) -> Cost:
+    if entry.architecture == EXPORTED:
+        return Cost(entry.params, entry.macs)
     try:
         return count(build_skeleton(entry), entry, FlopCounterMode(display=False))
     except (NotImplementedError, RuntimeError):  # a few of timm's networks read their tensors' values as they run

@@ -12,6 +12,7 @@ from vitscope.catalog.classes import Label
 from vitscope.data.datasets.dataset import Dataset
 from vitscope.data.datasets.matching import Match
 from vitscope.engines.engine import Engine
+from vitscope.engines.fast import falling_back
 from vitscope.engines.team import ALONE, Team
 from vitscope.measure.outputs import Outputs, run_model
 from vitscope.measure.scores import Scores, score
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 class Evaluation:
     title: str
     labels: tuple[Label, ...]
-    engine: str
     preprocessing: str
     random_weights: bool
     dataset: Dataset
@@ -43,6 +43,10 @@ class Evaluation:
             return None
         scores = score(self.outputs, self.dataset, self.match)
         return scores if len(scores.images) else None
+
+    @property
+    def engine(self) -> str:
+        return self.outputs.engine
 
     @property
     def is_whole(self) -> bool:
@@ -103,8 +107,11 @@ def evaluate(
         only = list(kept.values()) if restrict else None
 
     def so_far(outputs: Outputs) -> Evaluation:
-        about = model.title, model.labels, engine.name, str(model.preprocessing), model.random_weights
+        about = model.title, model.labels, str(model.preprocessing), model.random_weights
         return Evaluation(*about, dataset, split, match, only, outputs)
 
-    work = run_model(engine, dataset, images, only=only, fresh=fresh, stored_only=stored_only, team=team)
+    work = falling_back(
+        engine,
+        lambda each: run_model(each, dataset, images, only=only, fresh=fresh, stored_only=stored_only, team=team),
+    )
     return so_far((yield from retold(work, lambda progress: replace(progress, partial=so_far(progress.partial)))))

@@ -30,6 +30,7 @@ class Outputs:
     records: np.ndarray
     """For each image `top`, its five best outputs (-1 beyond the last), their `probabilities`, and `seconds`."""
     done: np.ndarray
+    engine: str
     features: np.ndarray | None = None
     errors: dict[int, str] = field(default_factory=dict)
     """By the image's number in the dataset."""
@@ -68,7 +69,9 @@ def run_model(
     team: Team = ALONE,
 ) -> Work[Outputs]:
     """Each step's `partial` is the result so far. With `only`, no other output may win."""
-    outputs = Outputs(images, np.zeros(len(images), _RECORD), np.zeros(len(images), bool))
+    outputs = Outputs(
+        images, np.zeros(len(images), _RECORD), np.zeros(len(images), bool), engine.name, notes=list(engine.notes)
+    )
     if team.size > 1 and len(set(team.gather(digest(engine.fingerprint, [dataset.names[at] for at in images])))) > 1:
         raise DatasetError("The processes do not all see the same model and the same images.")
     shelf = Shelf(engine.fingerprint if only is None else digest(engine.fingerprint, sorted(only)))

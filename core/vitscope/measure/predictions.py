@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,13 +12,14 @@ import numpy as np
 
 from vitscope.catalog.classes import Label
 from vitscope.data.images import read_image
+from vitscope.data.prefetch import in_batches, prefetch
 from vitscope.errors import ImageError
 from vitscope.files import write_csv
-from vitscope.models.preprocessing import Prepared, prepare
+from vitscope.models.preprocessing import prepare
 from vitscope.progress import Progress, Work
 
 if TYPE_CHECKING:
-    from vitscope.models.model import Model
+    from vitscope.engines.engine import Engine
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +35,7 @@ class FileResult:
     predictions: tuple[Prediction, ...] = ()
     error: str | None = None
     note: str | None = None
+    engine: str = ""
 
 
 def top_predictions(probabilities: np.ndarray, labels: Sequence[Label], count: int = 5) -> tuple[Prediction, ...]:
@@ -43,42 +43,34 @@ def top_predictions(probabilities: np.ndarray, labels: Sequence[Label], count: i
     return tuple(Prediction(int(index), labels[index].name, float(probabilities[index])) for index in best)
 
 
-def classify_files(model: Model, paths: Sequence[Path], *, top: int = 5, batch_size: int = 8) -> Work[list[FileResult]]:
+def classify_files(
+    engine: Engine, paths: Sequence[Path], *, top: int = 5, batch_size: int = 0
+) -> Work[list[FileResult]]:
     """Each step's `partial` holds the results that it added, in the order of `paths`."""
+    model = engine.model
     model.require_classes()
 
-    def decode(path: Path) -> tuple[Prepared, str | None] | ImageError:
-        try:
-            image = read_image(path)
-        except ImageError as error:
-            return error
-        return prepare(image, model.preprocessing), image.info.get("note")
+    def decode(path: Path) -> tuple[np.ndarray, str | None]:
+        image = read_image(path)
+        return prepare(image, model.preprocessing).pixels, image.info.get("note")
 
     results: list[FileResult] = []
-    remaining = iter(paths)
-    ahead: deque[tuple[Path, Future[tuple[Prepared, str | None] | ImageError]]] = deque()
-    pool = ThreadPoolExecutor(2, thread_name_prefix="vitscope-decode")
-    try:
-        while len(results) < len(paths):
-            ahead.extend((path, pool.submit(decode, path)) for path in islice(remaining, 2 * batch_size - len(ahead)))
-            # A short wait, so that a slow file does not keep other jobs from the device.
-            if wait([future for _, future in islice(ahead, batch_size)], timeout=0.02).not_done:
-                yield Progress(len(results), len(paths), "images", [])
-                continue
-            taken = [ahead.popleft() for _ in range(min(batch_size, len(ahead)))]
-            batch = [(path, future.result()) for path, future in taken]
+    with closing(prefetch(in_batches(paths, batch_size or engine.batch_size), decode)) as batches:
+        for batch in batches:
             readable = [decoded[0] for _, decoded in batch if not isinstance(decoded, ImageError)]
-            rows = iter(model.probabilities(readable) if readable else ())
+            logits = engine.run(np.stack(readable))[0] if readable else np.zeros((0, 1))
+            odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+            rows = iter(odds / odds.sum(axis=1, keepdims=True))
             added = [
                 FileResult(path, error=str(decoded))
                 if isinstance(decoded, ImageError)
-                else FileResult(path, top_predictions(next(rows), model.labels, top), note=decoded[1])
+                else FileResult(
+                    path, top_predictions(next(rows), model.labels, top), note=decoded[1], engine=engine.name
+                )
                 for path, decoded in batch
             ]
             results += added
             yield Progress(len(results), len(paths), "images", added)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
     return results
 
 
@@ -89,6 +81,6 @@ def write_predictions(path: Path, results: Sequence[FileResult], model_title: st
 
     def row(result: FileResult) -> list[object]:
         cells = [cell for item in result.predictions for cell in (item.label, item.index, round(item.probability, 6))]
-        return [str(result.path), model_title, *(cells or [""] * len(header)), result.error or ""]
+        return [str(result.path), model_title, *(cells or [""] * len(header)), result.error or "", result.engine]
 
-    write_csv(path, ["path", "model", *header, "error"], map(row, results))
+    write_csv(path, ["path", "model", *header, "error", "engine"], map(row, results))

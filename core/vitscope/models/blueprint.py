@@ -8,6 +8,7 @@ from pathlib import Path
 from vitscope.architectures.build import build_skeleton
 from vitscope.catalog.classes import KNOWN_LISTS, Label, known_labels, named_labels, numbered_labels
 from vitscope.catalog.entries import Entry, Weights
+from vitscope.catalog.listing import lookup
 from vitscope.catalog.request import RANDOM, Request
 from vitscope.data.class_names import read_class_names
 from vitscope.errors import UsageError, WeightsError
@@ -15,6 +16,7 @@ from vitscope.models.checkpoints import Checkpoint, State, read_checkpoint
 from vitscope.models.downloads import download, forget, hub_file
 from vitscope.models.fitting import entries_that_fit, fit
 from vitscope.models.memory import require_memory
+from vitscope.models.onnx_models import OnnxNetwork, read_exported
 from vitscope.models.sources import Source, blaming, identify
 from vitscope.models.timm_models import as_timm_config, timm_preprocessing
 from vitscope.models.transformers_layout import is_transformers_layout
@@ -30,10 +32,14 @@ class Blueprint:
     state: State | None
     """None for random weights."""
     notes: tuple[str, ...]
+    exported: OnnxNetwork | None = None
+    """In place of the weights, for an exported file."""
 
 
 def resolve(request: Request) -> Work[Blueprint]:
     """Downloads the weights if need be."""
+    if request.name.lower().endswith(".onnx") and not lookup(request.name):
+        return _exported(request)
     source = yield from identify(request.name)
     if request.weights not in (None, RANDOM):
         file = Path(str(request.weights)).expanduser()
@@ -44,6 +50,15 @@ def resolve(request: Request) -> Work[Blueprint]:
     blueprint = _filled(source, source.weights, request) if isinstance(source.weights, Checkpoint) else None
     if blueprint is None or request.weights == RANDOM:
         blueprint = _random(source, (blueprint or source).entry, asked=request.weights == RANDOM)
+    return blueprint if request.classes is None else _with_classes(blueprint, request.classes)
+
+
+def _exported(request: Request) -> Blueprint:
+    if request.weights not in (None, RANDOM):
+        raise UsageError(f"{request.name} is an exported file, which has its weights inside it.")
+    network, stored = read_exported(Path(request.name).expanduser())
+    entry = stored.choice.entry
+    blueprint = Blueprint(request.name, entry.title, entry, stored.labels, None, (), network)
     return blueprint if request.classes is None else _with_classes(blueprint, request.classes)
 
 

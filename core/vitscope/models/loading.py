@@ -23,6 +23,9 @@ def load_model(request: Request, device: torch.device) -> Work[Model]:
 
 def assemble(blueprint: Blueprint, device: torch.device) -> Model:
     entry, state = blueprint.entry, blueprint.state
+    if exported := blueprint.exported:
+        is_random = exported.metadata.get("random_weights") == "true"
+        return Model(blueprint.name, blueprint.title, exported, entry, blueprint.labels, is_random)
     size = weight_bytes(entry)
     require_memory(blueprint.title, size)
     require_memory(blueprint.title, size, device)

@@ -64,8 +64,12 @@ class Prepared:
 
 def prepare(image: Image.Image, recipe: Preprocessing) -> Prepared:
     seen, box = frame(image, recipe)
+    return Prepared(normalise(seen, recipe), box, image.size)
+
+
+def normalise(framed: np.ndarray, recipe: Preprocessing) -> np.ndarray:
     mean, std = (np.array(values, np.float32)[:, None, None] for values in (recipe.mean, recipe.std))
-    return Prepared((seen.astype(np.float32) / 255 - mean) / std, box, image.size)
+    return (framed.astype(np.float32) / 255 - mean) / std
 
 
 def frame(image: Image.Image, recipe: Preprocessing) -> tuple[np.ndarray, Box]:

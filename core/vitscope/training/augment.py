@@ -68,10 +68,10 @@ def _operation(dice: Tensor) -> tuple[Tensor, Tensor]:
 
 def _moved(images: Tensor, dice: Tensor, settings: Augmentation) -> Tensor:
     """Flips, crops and RandAugment's geometry, in one resampling."""
-    if not (settings.flips or settings.shift or settings.shrink or settings.smallest_crop < 1 or settings.rand_augment):
+    if not (settings.flips or settings.shift or settings.warp or settings.smallest_crop < 1 or settings.rand_augment):
         return images
     area, aspect, place = dice[:, _AREA], dice[:, _ASPECT], 2 * dice[:, _X : _Y + 1] - 1
-    scale = 1 / (1 - settings.shrink * torch.stack([area, aspect], dim=1))
+    scale = torch.ones_like(place)
     if settings.smallest_crop < 1:
         area, aspect = settings.smallest_crop + area * (1 - settings.smallest_crop), (4 / 3) ** (2 * aspect - 1)
         scale = torch.stack([area * aspect, area / aspect], dim=1).sqrt().clamp(max=1)
@@ -88,8 +88,9 @@ def _moved(images: Tensor, dice: Tensor, settings: Augmentation) -> Tensor:
         step = [cos, 0.3 * shear_x - sin, 0.9 * move_x, 0.3 * shear_y + sin, cos, 0.9 * move_y, zero, zero, zero + 1]
         matrix = matrix @ torch.stack(step, dim=1).view(-1, 3, 3)
     grid = F.affine_grid(matrix, list(images.shape), align_corners=False)
-    if settings.shrink:  # a mirrored margin would show a mark near the edge twice
-        return F.grid_sample(images - 0.5, grid, align_corners=False).add_(0.5)
+    if settings.warp:  # along each axis a rising cubic that keeps -1 and 1
+        zoom = (0.35 - 1.35 * torch.stack([area, aspect], dim=1))[:, None, None]
+        grid = grid + settings.warp * (1 - grid.square()) * (0.6 * place[:, None, None] + zoom * grid)
     return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
 
 

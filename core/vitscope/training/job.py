@@ -17,7 +17,9 @@ from vitscope.data.datasets.check import Check, check_dataset
 from vitscope.data.datasets.dataset import Dataset
 from vitscope.data.datasets.matching import match_classes
 from vitscope.engines.devices import describe_device
-from vitscope.engines.engine import TorchEngine
+from vitscope.engines.engine import Engine, TorchEngine
+from vitscope.engines.fast import falling_back, fast_engine
+from vitscope.engines.samples import dataset_sample
 from vitscope.engines.team import ALONE, Team
 from vitscope.errors import DatasetError, UsageError, VitscopeError
 from vitscope.measure.metrics import PerClass
@@ -229,13 +231,15 @@ def _fit_probe(
     plan, dataset = materials.plan, materials.dataset
     assert materials.start is not None
     backbone = as_backbone(materials.start, device)
-    engine = TorchEngine(backbone)
+    images, started = np.sort(np.concatenate([plan.train, plan.val, plan.test])), time.monotonic()
+    engine: Engine = TorchEngine(backbone)
+    if materials.settings.fast:
+        engine = yield from fast_engine(backbone, dataset_sample(dataset, plan.train), team=team)
     record = replace(record, problem=None) if record else _new_record(materials, backbone, engine.name, None, team)
     if team.leads:
         write_record(folder, record)
     yield Progress(0, partial=replace(record))
-    images, started = np.concatenate([plan.train, plan.val, plan.test]), time.monotonic()
-    work = run_model(engine, dataset, np.sort(images), keep_features=True, team=team)
+    work = falling_back(engine, lambda each: run_model(each, dataset, images, keep_features=True, team=team))
     outputs = _whole((yield from as_stage(work, "Computing features")))
     assert outputs.features is not None
     features = torch.from_numpy(outputs.features)
@@ -264,7 +268,7 @@ def _fit_probe(
             notes.append("Each image was scored by a classifier that had not seen it. The saved one has seen them all.")
         return replace(
             record,
-            result=_result(plan, plan.reported, guesses, engine.name),
+            result=_result(plan, plan.reported, guesses, outputs.engine),
             notes=notes,
             seconds=time.monotonic() - started,
         )

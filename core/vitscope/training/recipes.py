@@ -20,8 +20,8 @@ class Augmentation:
     """As a share of the image's area."""
     shift: int = 0
     """In pixels. Small images are moved instead of cropped."""
-    shrink: float = 0.0
-    """The most by which an image is made smaller inside its frame, which hides nothing."""
+    warp: float = 0.0
+    """How far the inside of an image is magnified and moved. Its edges stay, so nothing is hidden."""
     jitter: float = 0.0
     """Of brightness and contrast."""
     rand_augment: bool = False
@@ -67,14 +67,14 @@ def choose_recipe(
         flips,
         smallest_crop=0.5 if crops and size > _SMALL_IMAGE else 1.0,
         shift=max(1, size // 8) if crops and size <= _SMALL_IMAGE else 0,
-        shrink=0.0 if crops else 0.15,
+        warp=0.0 if crops else 0.3,
         jitter=0.0 if known_photos else 0.15,
     )
     if settings.mode == "finetune":
         # Batch norm makes a CNN's weights free of scale, and they take far larger steps than a transformer's.
-        rate = (1e-3 if has_batch_norm else 3e-5) * math.sqrt(batch / 16)
-        epochs = settings.epochs or min(20, max(3, round(2400 / images)))
-        head_rate = 5.0 if has_batch_norm else 30.0
+        rate = (5e-4 if has_batch_norm else 3e-5) * math.sqrt(batch / 16)
+        epochs = settings.epochs or min(20, max(3, round((2400 if has_batch_norm else 1200) / images)))
+        head_rate = 20.0 if has_batch_norm else 30.0
         return Recipe(epochs, batch, settings.learning_rate or rate, 0.1, light, layer_decay=0.85, head_rate=head_rate)
     epochs = settings.epochs or _first_fitting(images, ((5000, 100), (500_000, 50)), 300)
     is_small = params < _SMALL_NETWORK
@@ -87,7 +87,7 @@ def choose_recipe(
         flips,
         smallest_crop=0.08 if light.smallest_crop < 1 else 1.0,
         shift=light.shift,
-        shrink=light.shrink,
+        warp=light.warp,
         jitter=0.0 if crops else 0.3,
         rand_augment=crops,
         mixup=0.8,

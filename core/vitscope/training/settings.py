@@ -75,5 +75,7 @@ class Settings:
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Settings":
-        model: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in stored["model"].items()}
+        model: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in stored["model"].items()
+        }
         return cls(**{**stored, "data": DataRequest(**stored["data"]), "model": Request(**model)})

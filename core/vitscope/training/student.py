@@ -28,10 +28,10 @@ _SMALL_IMAGE, _SMALL_GRID = 64, 8
 
 def resolve_start(settings: Settings) -> Work[Blueprint]:
     """What the training starts from. From scratch, nothing is downloaded."""
-    if settings.mode == "scratch":
-        return (yield from resolve(replace(settings.model, weights=RANDOM, classes=None)))
-    blueprint = yield from resolve(settings.model)
-    if blueprint.state is None and settings.model.weights != RANDOM:
+    request = replace(settings.model, weights=RANDOM, classes=None) if settings.mode == "scratch" else settings.model
+    blueprint = yield from resolve(request)
+    build_skeleton(blueprint.entry)  # refuses an exported file
+    if blueprint.state is None and request.weights != RANDOM:
         raise UsageError(f"{blueprint.entry.title} has no trained weights to start from. Train it from scratch.")
     return blueprint
 

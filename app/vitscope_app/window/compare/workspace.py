@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QTabWidget
 
 from vitscope_app.window.compare.on_dataset import OnDataset
 from vitscope_app.window.compare.on_image import OnImage
+from vitscope_app.window.compare.speed import Speed
 from vitscope_app.window.session import Session
 from vitscope_app.window.widgets.parts import column
 from vitscope_app.window.widgets.workspace import Workspace
@@ -16,7 +17,8 @@ class CompareWorkspace(Workspace):
         super().__init__()
         self.on_image = OnImage(session)
         self.on_dataset = OnDataset(session, lambda: [each.slot.request for each in self.on_image.columns])
-        self._pages = {"On this image": self.on_image, "On a dataset": self.on_dataset}
+        self.speed = Speed(session)
+        self._pages = {"On this image": self.on_image, "On a dataset": self.on_dataset, "Speed": self.speed}
         self.tabs = QTabWidget()
         for name, page in self._pages.items():
             page.setContentsMargins(0, 8, 0, 0)

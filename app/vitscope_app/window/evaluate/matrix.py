@@ -181,7 +181,10 @@ class Matrix(QWidget):
             painter.drawText(QRectF(-margin, -line / 2, margin, line), _RIGHT, name)
             painter.restore()
         painter.setPen(colours().muted)
-        spans = (f" {start + 1:,} to {min(start + count, len(self.counts)):,}" for start, count in zip(self._first, shown, strict=True))
+        spans = (
+            f" {start + 1:,} to {min(start + count, len(self.counts)):,}"
+            for start, count in zip(self._first, shown, strict=True)
+        )
         truth, guess = ("", "") if margin else spans
         guess += ", then all others" * bool(not margin and left + shown[1] >= self.counts.shape[1] > len(self.counts))
         painter.drawText(

@@ -9,6 +9,7 @@ import numpy as np
 from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QCheckBox, QTabWidget
 
+from vitscope.catalog.request import Request
 from vitscope.data.datasets.dataset import UNLABELLED
 from vitscope.errors import VitscopeError
 from vitscope_app.phrases import match_summary, percent
@@ -19,6 +20,7 @@ from vitscope_app.window.evaluate.data_check import DataView
 from vitscope_app.window.evaluate.embedding import EmbeddingView
 from vitscope_app.window.evaluate.headline import Headline
 from vitscope_app.window.evaluate.match import MatchView
+from vitscope_app.window.evaluate.merging import MergingView
 from vitscope_app.window.evaluate.view import Selection, View
 from vitscope_app.window.evaluator import Evaluator
 from vitscope_app.window.jobs import Lane, Steps
@@ -52,6 +54,7 @@ _VIEWS = {
     "Mix-ups": PairsView,
     "Calibration": CalibrationView,
     "Map": EmbeddingView,
+    "Merge": MergingView,
     "Match": MatchView,
     "Data": DataView,
 }
@@ -95,7 +98,8 @@ class EvaluateWorkspace(Workspace):
         ]
         self.copying = [action(self, "Copy as co&mmand line", self._copy_command)]
         self.picker = ModelPicker(session, self.slot)
-        export = menu_button("Export", [*self.saving, *self.copying])
+        onnx = action(self, "Export the model to ONNX…", lambda: session.export_wanted.emit(*self.exportable))
+        export = menu_button("Export", [*self.saving, onnx, *self.copying])
         self.controls = row(label("Model"), self.picker, self.run, self.restrict, (self.state, 1), self.skipped, export)
         title = boxed(row((self.gallery_title, 1), self.back))
         title.setMinimumHeight(self.back.sizeHint().height())
@@ -112,6 +116,10 @@ class EvaluateWorkspace(Workspace):
         self.evaluator.reset.connect(self._reset)
         self.evaluator.changed.connect(self._refresh)
         session.data.changed.connect(self._change_data)
+
+    @property
+    def exportable(self) -> tuple[Request, int]:
+        return self.slot.request, self.evaluator.merge
 
     def take(self, path: Path) -> bool:
         return self.page.take(path)
@@ -156,7 +164,7 @@ class EvaluateWorkspace(Workspace):
         state = self._session.download_note(self.slot) or ("Loading the model…" if self.slot.busy else "")
         if match and not match.problem:
             state = f"Classes: {match_summary(match)}. {match.note or ''}"
-        self.state.setText(state)
+        self.state.setText(f"Merging {evaluator.merge} tokens per layer. " * bool(evaluator.merge) + state)
         errors = evaluation.outputs.errors if evaluation else {}
         self.skipped.setText(f"{len(errors):,} skipped")
         self.skipped.setVisible(bool(errors))

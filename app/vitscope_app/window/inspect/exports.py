@@ -23,7 +23,7 @@ from vitscope_app.window.session import Session
 from vitscope_app.window.widgets.parts import action, disable_because
 
 if TYPE_CHECKING:
-    from vitscope.models.model import Model
+    from vitscope.engines.engine import Engine
 
 
 class Exports(QObject):
@@ -96,14 +96,24 @@ class Exports(QObject):
         session, loaded = self._session, self._session.model.loaded
         path = ask_save(self._stage, session.settings, "Export predictions", "predictions.csv", {"Table": [".csv"]})
         if path and loaded:
-            job = Job(_export(loaded.model, session.images.paths, path), Lane.DEVICE, f"Exporting {path.name}")
+            job = Job(
+                _export(loaded.engine, session.images.paths, path, fast=session.fast),
+                Lane.DEVICE,
+                f"Exporting {path.name}",
+            )
             job.on_done = session.notice.emit
             job.on_cancel = lambda: session.notice.emit("The export was cancelled, and nothing was written")
             session.runner.start(job)
 
 
-def _export(model: Model, paths: list[Path], table: Path) -> Steps[str]:
-    results = yield from classify_files(model, paths, batch_size=4)
+def _export(engine: Engine, paths: list[Path], table: Path, *, fast: bool) -> Steps[str]:
+    from vitscope.engines.fast import falling_back, fast_engine
+    from vitscope.engines.samples import file_sample
+
+    model = engine.model
+    if fast:
+        engine = yield from fast_engine(model, file_sample(paths), images=len(paths))
+    results = yield from falling_back(engine, lambda each: classify_files(each, paths))
     yield Lane.FILES
     write_predictions(table, results, model.title)
     failed = sum(result.error is not None for result in results)

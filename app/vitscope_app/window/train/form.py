@@ -121,7 +121,13 @@ class Form(QWidget):
         self._group.buttonClicked.connect(self._change_mode)
         for switch in (self.flips, self.crops):
             switch.clicked.connect(lambda _, switch=switch: self._switched.add(switch))
-        signals: list[Any] = [self.model.changed, self.rate.editingFinished, self.flips.clicked, self.crops.clicked]
+        signals: list[Any] = [
+            self.model.changed,
+            session.fast_changed,
+            self.rate.editingFinished,
+            self.flips.clicked,
+            self.crops.clicked,
+        ]
         signals += [box.valueChanged for box in (self.size_box, self.epochs, self.batch, self.limit, self.seed)]
         for signal in (
             *signals,
@@ -138,6 +144,7 @@ class Form(QWidget):
 
     def settings(self, data: DataRequest) -> Settings:
         chosen: dict[str, Any] = {"size": self.size_box.value() or None, "limit": self.limit.value() or None}
+        chosen["fast"] = self.mode == "probe" and self._session.fast
         if self.mode != "probe":
             try:
                 rate = float(self.rate.text().replace(",", ".")) if self.rate.text().strip() else None

@@ -34,6 +34,7 @@ class RunView(QWidget):
         self.stop, self.resume = button("Stop", trainer.stop), button("Resume", trainer.resume)
         self.inspect = button("Inspect", lambda: session.inspect(self.request) if self.request else None)
         self.evaluate = button("Evaluate", lambda: session.evaluate_wanted.emit(self.request))
+        self.export = button("Export", lambda: session.export_wanted.emit(self.request, 0))
         self.banner, self.tiles = Banner(), Tiles(_MEANINGS)
         self.curves, self.replay, self.history = Curves(trainer), ReplayView(trainer), History(trainer)
         self.recall = Table("Recall by class", stretched=0)
@@ -47,7 +48,7 @@ class RunView(QWidget):
         for name, page in pages.items():
             page.setContentsMargins(0, 6, 0, 0)
             self.tabs.addTab(page, name)
-        self.buttons = row(self.pause, self.stop, self.resume, self.inspect, self.evaluate)
+        self.buttons = row(self.pause, self.stop, self.resume, self.inspect, self.evaluate, self.export)
         self.setLayout(
             column(
                 row((column(self.title, self.state, spacing=0), 1), self.buttons),
@@ -85,7 +86,7 @@ class RunView(QWidget):
             control.setVisible(job is not None)
         self.resume.setVisible(bool(run and not job and run.state != "finished"))
         disable_because(self.resume, "Another training is under way." if trainer.job else None)
-        for control in (self.inspect, self.evaluate):
+        for control in (self.inspect, self.evaluate, self.export):
             disable_because(control, None if self.request else "There is no model yet.", "With the run's best model")
         problem = trainer.problem or (run.record.problem if run and not job else None)
         message = problem or " ".join(run.record.notes if run else ())

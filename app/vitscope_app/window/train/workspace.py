@@ -4,6 +4,7 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QMessageBox
 
+from vitscope.catalog.request import Request
 from vitscope.training.runs import is_run
 from vitscope_app.window.dialogs import ask_folder
 from vitscope_app.window.saving import save_picture, save_table
@@ -41,6 +42,10 @@ class TrainWorkspace(Workspace):
         self.page.bar.addWidget(menu_button("Runs", self.saving))
         self.setLayout(column(self.page))
         self.trainer.changed.connect(lambda: self.page.keep_content(bool(self.trainer.runs or self.trainer.job)))
+
+    @property
+    def exportable(self) -> tuple[Request, int] | None:
+        return (self.view.request, 0) if self.view.request else None
 
     def take(self, path: Path) -> bool:
         if is_run(path):

@@ -150,7 +150,7 @@ class Filmstrip(QTableView):
             runner.start(Job(steps, Lane.FILES, slot=(self, "thumbnails"), on_progress=self._add_thumbnail))
         if loaded and loaded.model.labels and (unknown := [frame.path for frame in frames if frame.result is None]):
             # One image a step, so that a click waits for one at most.
-            work = classify_files(loaded.model, unknown, top=3, batch_size=1)
+            work = classify_files(loaded.engine, unknown, top=3, batch_size=1)
             runner.start(Job(work, Lane.DEVICE, "Labelling the strip", (self, "labels"), on_progress=self._add_results))
 
     def _add_thumbnail(self, progress: Progress) -> None:

@@ -3,7 +3,7 @@
 import time
 
 from PySide6.QtCore import QTimer
-from PySide6.QtWidgets import QProgressBar, QStatusBar, QWidget
+from PySide6.QtWidgets import QCheckBox, QProgressBar, QStatusBar, QWidget
 
 from vitscope_app.phrases import megabytes
 from vitscope_app.window.jobs import Job, JobRunner
@@ -11,6 +11,10 @@ from vitscope_app.window.widgets.parts import Line, icon_button, label, row, tip
 
 _SHOWN_JOBS = 2
 _BAR_STEPS = 1000
+_FAST = (
+    "Evaluate, compare, export predictions and compute features with the quickest engine here that agrees with "
+    "fp32 on your images."
+)
 
 
 class StatusBar(QStatusBar):
@@ -18,6 +22,8 @@ class StatusBar(QStatusBar):
         super().__init__(sizeGripEnabled=False)
         self._runner = runner
         self.device = label("Starting torch…", "muted")
+        self.fast = QCheckBox("Fast")
+        self.fast.setToolTip(tip(_FAST))
         self.notice = Line()
         self.chips = [JobChip(runner) for _ in range(_SHOWN_JOBS)]
         self._more = label("", "muted")
@@ -25,6 +31,7 @@ class StatusBar(QStatusBar):
         self._expiry.timeout.connect(self.notice.clear)
         self.setContentsMargins(8, 0, 4, 0)
         self.addPermanentWidget(self.device)
+        self.addPermanentWidget(self.fast)
         self.addPermanentWidget(self.notice, 1)
         for widget in (*self.chips, self._more):
             self.addPermanentWidget(widget)
@@ -66,7 +73,11 @@ class JobChip(QWidget):
         if job is None:
             return
         progress = job.progress
-        self.title.setText(f"{job.title}: {progress.stage.lower()}" if progress and progress.stage else str(job.title))
+        self.title.setText(
+            f"{job.title}: {progress.stage[0].lower()}{progress.stage[1:]}"
+            if progress and progress.stage
+            else str(job.title)
+        )
         self.amount.setText(_amount(job))
         self.cancel.setVisible(job.on_cancel is not None)
         self.bar.setMaximum(_BAR_STEPS if progress and progress.total else 0)

@@ -6,6 +6,8 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QWidget
 
+from vitscope.catalog.request import Request
+
 
 class Workspace(QWidget):
     actions_changed = Signal()
@@ -15,6 +17,11 @@ class Workspace(QWidget):
         self.saving: list[QAction] = []
         self.copying: list[QAction] = []
         """They join the File and Edit menus while the workspace is shown."""
+
+    @property
+    def exportable(self) -> tuple[Request, int] | None:
+        """Its own model, with the tokens to merge in each layer, if that is not Inspect's."""
+        return None
 
     def take(self, path: Path) -> bool:
         """Open a dropped folder or file in its own way. False leaves it to the shell."""

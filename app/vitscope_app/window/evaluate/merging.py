@@ -1,0 +1,154 @@
+"""Merging a ViT's tokens: which ones go, and what that costs and gains on the open dataset."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from vitscope.data.datasets.dataset import Dataset
+from vitscope.data.datasets.matching import Match
+from vitscope_app.phrases import with_interval
+from vitscope_app.window.evaluate.view import View
+from vitscope_app.window.evaluator import Evaluator
+from vitscope_app.window.jobs import Job, Lane, Steps
+from vitscope_app.window.model_slot import import_torch
+from vitscope_app.window.session import Session
+from vitscope_app.window.theme import colours
+from vitscope_app.window.widgets.chart import SERIES, Chart, pg
+from vitscope_app.window.widgets.parts import button, column, disable_because, label, row, slider, tip
+from vitscope_app.window.widgets.picture_row import PictureRow
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+    from vitscope.measure.merging_sweep import Trade
+    from vitscope.models.model import Model
+
+_EXPLANATION = (
+    "Merging similar tokens makes a ViT quicker, without training. Each flat area of the photo has become one token."
+)
+
+
+class MergingView(View):
+    def __init__(self, session: Session, evaluator: Evaluator) -> None:
+        super().__init__(session, evaluator)
+        self.slider, self.amount = slider("Tokens merged per layer", 0), label()
+        self.photo = PictureRow("The merged tokens", places=1)
+        self.other = button("Another image", self._next_image)
+        self.measure = button("Measure five settings", self._measure)
+        self.chart = Chart("Accuracy against speed")
+        self.chart.name_axes("Images per second", "Top-1 (%)")
+        self.chart.setMouseEnabled(False, False)
+        self.chart.hideButtons()
+        self.trades: list[Trade] = []
+        self._turn = 0
+        self._pictured: object = None
+        self._measured: object = None
+        body = row((column((self.photo, 1), self.other), 2), (column((self.chart, 1), self.measure), 3))
+        self.lay_out(_EXPLANATION, row((self.slider, 1), self.amount), (body, 1))
+        self.slider.valueChanged.connect(self._slide)
+        self.slider.sliderReleased.connect(self._slide)
+        self.chart.restyled.connect(self._draw)
+        session.fast_changed.connect(self.refresh_if_shown)
+
+    def refresh(self) -> None:
+        evaluator, loaded, data = self.evaluator, self.evaluator.slot.loaded, self.session.data
+        most, match = loaded.most_merged if loaded else 0, evaluator.match
+        reason = (
+            None
+            if most
+            else "Only a plain ViT's tokens can be merged, such as ViT's or DeiT's."
+            if loaded
+            else "The model is not loaded yet."
+        )
+        self.explanation.setText(reason or _EXPLANATION)
+        if not self.slider.isSliderDown():
+            self.slider.blockSignals(True)
+            self.slider.setMaximum(most)
+            self.slider.setValue(evaluator.merge)
+            self.slider.blockSignals(False)
+        for control in (self.slider, self.other):
+            disable_because(control, reason)
+        unmatched = None if match and not match.problem else "It takes images whose classes are matched."
+        disable_because(self.measure, reason or unmatched, "On up to 500 images of this split.")
+        if (subject := (loaded, data.dataset, data.split, evaluator.wishes, self.session.fast)) != self._measured:
+            self.session.runner.drop((self, "sweep"))
+            self._measured = subject
+            self._show_trades([])
+        self._picture()
+
+    def _slide(self) -> None:
+        if not self.slider.isSliderDown():
+            self.evaluator.set_merge(self.slider.value())
+        self._picture()
+        self._draw()
+
+    def _next_image(self) -> None:
+        self._turn += 1
+        self._picture()
+
+    def _picture(self) -> None:
+        loaded, data, merge = self.evaluator.slot.loaded, self.session.data, self.slider.value()
+        if (subject := (loaded, data.dataset, data.split, merge, self._turn)) == self._pictured:
+            return
+        self._pictured = subject
+        self.session.runner.drop(self)
+        if not (loaded and loaded.most_merged and data.dataset):
+            self._show_picture((None, ""))
+            return
+        image = int(np.random.default_rng(self._turn).choice(data.dataset.images_of(data.split)))
+        job = Job(_picture(loaded.model, data.dataset, image, merge), Lane.DEVICE, slot=self, interactive=True)
+        job.on_done, job.on_error = (
+            self._show_picture,
+            lambda _: self._show_picture((None, "This image cannot be read")),
+        )
+        self.session.runner.start(job)
+
+    def _show_picture(self, found: tuple[Image.Image | None, str]) -> None:
+        self.photo.show_images([found[0]] if found[0] else [])
+        self.amount.setText(found[1])
+
+    def _measure(self) -> None:
+        loaded, data, match = self.evaluator.slot.loaded, self.session.data, self.evaluator.match
+        if loaded and data.dataset and match:
+            steps = _sweep(loaded.model, data.dataset, data.split, match, self.session.fast)
+            job = Job(
+                steps, Lane.DEVICE, "Measuring", (self, "sweep"), on_done=self._show_trades, on_cancel=lambda: None
+            )
+            job.on_progress = lambda progress: self._show_trades(progress.partial) if progress.partial else None
+            self.session.runner.start(job)
+
+    def _show_trades(self, trades: list[Trade]) -> None:
+        self.trades = trades
+        self._draw()
+
+    def _draw(self) -> None:
+        self.chart.clear()
+        xs, ys = [each.images_per_second for each in self.trades], [100 * each.top1.value for each in self.trades]
+        self.chart.plot(
+            xs, ys, pen=pg.mkPen(SERIES[0], width=2), symbol="o", symbolSize=8, symbolBrush=SERIES[0], symbolPen=None
+        )
+        for trade, x, y in zip(self.trades, xs, ys, strict=True):
+            text = pg.TextItem(str(trade.merge), colours().text, anchor=(0.5, 1.1))
+            text.setPos(x, y)
+            self.chart.addItem(text)
+        self.chart.setToolTip(tip("\n".join(f"{each.engine}: {with_interval(each.top1)}" for each in self.trades)))
+        self.chart.setRange(
+            xRange=(0, 1.1 * max(xs, default=1)), yRange=(min(ys, default=2) - 2, max(ys, default=98) + 2)
+        )
+
+
+def _picture(model: Model, dataset: Dataset, image: int, merge: int) -> Steps[tuple[Image.Image, str]]:
+    yield from import_torch("explain.merged_tokens")
+    from vitscope.explain.merged_tokens import picture_merging
+
+    picture, left, before = picture_merging(model, dataset.read(image), merge)
+    return picture, f"{merge} per layer: {left} of {before} tokens are left"
+
+
+def _sweep(model: Model, dataset: Dataset, split: str, match: Match, fast: bool) -> Steps[list[Trade]]:
+    yield from import_torch("measure.merging_sweep")
+    from vitscope.measure.merging_sweep import sweep_merging
+
+    return (yield from sweep_merging(model, dataset, split, match, fast=fast))

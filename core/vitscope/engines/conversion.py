@@ -1,0 +1,84 @@
+"""From a model to an ONNX graph, in float32 or int8. It holds the interpreter for long, so it runs in a child."""
+
+import copy
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnxruntime import quantization
+from torch import nn
+
+from vitscope.engines.merging import Runner
+from vitscope.errors import VitscopeError
+from vitscope.models.model import Model
+from vitscope.models.onnx_models import INPUT, OUTPUTS
+
+_MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the graph
+
+
+def to_onnx(model: Model, merge: int = 0) -> onnx.ModelProto:
+    """With a free batch size."""
+    if 4 * sum(tensor.numel() for tensor in model.network.state_dict().values()) > _MOST_BYTES:
+        raise VitscopeError(f"{model.title} is too large for one ONNX file, which holds 2 GB.")
+    runner = Runner(model.network, has_classes=model.entry.has_classes, merge=merge).eval()
+    example = torch.zeros(
+        2, *model.preprocessing.input_shape, device=model.device
+    )  # a size of 1 would be taken as fixed
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")
+        program = torch.onnx.export(
+            runner,
+            (example,),
+            input_names=[INPUT],
+            output_names=list(OUTPUTS),
+            dynamic_shapes=({0: "batch"},),
+            verbose=False,
+        )
+    assert program is not None
+    graph = program.model_proto
+    for part in (graph.graph, *graph.graph.node, *graph.graph.value_info, *graph.graph.input, *graph.graph.output):
+        del part.metadata_props[:]  # stack traces, with the paths of this machine
+    return graph
+
+
+def _is_convolutional(network: nn.Module) -> bool:
+    convolutions, linear = (
+        sum(module.weight.numel() for module in network.modules() if isinstance(module, kind))
+        for kind in (nn.Conv2d, nn.Linear)
+    )
+    return convolutions > linear
+
+
+class _Examples(quantization.CalibrationDataReader):
+    def __init__(self, pixels: np.ndarray) -> None:
+        self._batches = ({INPUT: image[None]} for image in pixels)
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(self._batches, None)
+
+
+def write_graph(graph: onnx.ModelProto, path: Path, model: Model, examples: np.ndarray | None, *, narrow: bool) -> None:
+    """In int8 if there are `examples`. They fix a CNN's ranges, while a transformer's are found as it runs.
+
+    `narrow` keeps the weights to 7 bits, since without VNNI the sums of 8-bit products can saturate.
+    """
+    if examples is None:
+        onnx.save(graph, path)
+        return
+    graph = copy.deepcopy(graph)
+    del graph.graph.value_info[:]  # the quantiser rewrites nodes, and then trips over their old shapes
+    if _is_convolutional(model.network):
+        quantization.quantize_static(
+            graph,
+            path,
+            _Examples(examples),
+            op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool"],
+            per_channel=True,
+            reduce_range=narrow,
+            activation_type=quantization.QuantType.QUInt8,
+            extra_options={"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.05},
+        )
+    else:
+        quantization.quantize_dynamic(graph, path, ["MatMul"], per_channel=True, reduce_range=narrow)
