@@ -1,11 +1,14 @@
 """What the benchmarks share."""
 
+import os
 import platform
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,13 +16,17 @@ import psutil
 
 from vitscope.catalog.listing import DEFAULT_MODEL
 from vitscope.environment import prepare_environment
+from vitscope.progress import finish
 from vitscope_resources import ROOT
 
 if TYPE_CHECKING:
+    from vitscope.data.datasets.dataset import Dataset
     from vitscope_app.window.shell import Shell
 
 SAMPLES = sorted((ROOT / "samples").glob("*.jpg"))
 prepare_environment()
+_HOME = tempfile.TemporaryDirectory(prefix="vitscope-benchmark-")  # no stored result may serve
+os.environ["VITSCOPE_HOME"] = _HOME.name
 
 
 def heading(title: str) -> None:
@@ -30,6 +37,34 @@ def heading(title: str) -> None:
 def report(what: str, ours: float, peer_name: str, peer: float, unit: str, limit: float | None = None) -> None:
     verdict = "" if limit is None else f" ({'within' if ours / peer <= limit else 'OVER'} the target of {limit:g}×)"
     print(f"  {what}: {ours:.1f} {unit}; {peer_name}: {peer:.1f} {unit}; ratio {ours / peer:.2f}×{verdict}")
+
+
+def report_gain(what: str, ours: float, peer_name: str, peer: float, least: float | None = None) -> None:
+    verdict = "" if least is None else f" ({'meets' if ours / peer >= least else 'MISSES'} the target of {least:g}×)"
+    print(f"  {what}: {ours:.2f} images/s; {peer_name}: {peer:.2f}; ratio {ours / peer:.2f}×{verdict}", flush=True)
+
+
+def opened(path: str | Path) -> "Dataset":
+    from vitscope.data.datasets.dataset import DataRequest
+    from vitscope.data.datasets.opening import open_dataset
+
+    return finish(open_dataset(DataRequest(str(path))))
+
+
+@contextmanager
+def watching_delays(shell: "Shell", name: str) -> Iterator[None]:
+    """How late a 16 ms timer fires, while the window repaints."""
+    from PySide6.QtCore import Qt, QTimer
+
+    ticks = []
+    timer = QTimer(shell, interval=16, timerType=Qt.TimerType.PreciseTimer)
+    timer.timeout.connect(lambda: (ticks.append(time.perf_counter()), shell.inspect.stage.update()))
+    timer.start()
+    yield
+    timer.stop()
+    delays = [max(0, 1000 * (after - before) - 16) for before, after in pairwise(ticks)]
+    what = f"{name} (worst {max(delays):.0f} ms), 99th percentile of {len(delays)}"
+    report(what, percentile(delays, 99), "allowed", 50, "ms", limit=1)
 
 
 def milliseconds(function: Callable[..., object], *arguments: object) -> float:

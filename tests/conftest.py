@@ -10,7 +10,7 @@ prepare_environment()
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
-pytest_plugins = ["support.cli", "support.hub", "support.models", "support.window"]
+pytest_plugins = ["support.cli", "support.engines", "support.hub", "support.models", "support.window"]
 
 
 def pytest_addoption(parser):

@@ -82,6 +82,14 @@ def weights_accuracy(choice: Choice | None) -> str:
     return f"{weights.top1:.1f}%" + f" on {KNOWN_LISTS[weights.classes]}" * (weights.classes != "imagenet")
 
 
+def labelled_accuracy(choice: Choice | None) -> str:
+    """The top-1 of these very weights, and where the figure is from."""
+    weights = choice and choice.weights
+    if weights and weights.measured_top1:
+        return f"{weights.measured_top1:.1f}% top-1 on {KNOWN_LISTS[weights.classes]} (measured)"
+    return f"{top1} top-1 (published)" if (top1 := weights_accuracy(choice)) else ""
+
+
 def download_size(choice: Choice) -> str:
     return "about " * (not (choice.weights and choice.weights.size)) + megabytes(choice.download_size)
 
@@ -89,6 +97,7 @@ def download_size(choice: Choice) -> str:
 def weights_state(choice: Choice, downloaded: bool) -> str:
     return {
         "imported": "Imported",
+        "bundled": "Comes with ViTScope",
         "download": "On this machine" if downloaded else f"Download, {megabytes(choice.download_size)}",
         "by hand": "Fetch by hand",
         "none": "None released",

@@ -24,7 +24,7 @@ from vitscope.engines.engine import TorchEngine
 from vitscope.errors import DatasetError, VitscopeError
 from vitscope.progress import finish
 from vitscope.training import loop, pixels
-from vitscope.training.job import new_stepper, recipe_for
+from vitscope.training.materials import new_stepper, recipe_for
 from vitscope.training.recipes import Augmentation
 from vitscope.training.replay import read_replay
 from vitscope.training.runs import Pulse, read_run

@@ -4,7 +4,8 @@ import torch
 from support.datasets import opened
 from vitscope.catalog.request import Request
 from vitscope.progress import finish
-from vitscope.training.job import gather_materials, train
+from vitscope.training.job import train
+from vitscope.training.materials import gather_materials
 from vitscope.training.settings import Settings
 
 

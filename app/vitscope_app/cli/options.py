@@ -6,8 +6,9 @@ import argparse
 import re
 from typing import TYPE_CHECKING
 
-from vitscope.catalog.listing import DEFAULT_MODEL, lookup
+from vitscope.catalog.listing import BUNDLED_MODEL, DEFAULT_MODEL, lookup
 from vitscope.catalog.request import Request
+from vitscope.errors import DownloadError
 from vitscope.explain.methods import METHOD_NAMES
 from vitscope_app.cli.console import warn, with_progress
 from vitscope_app.phrases import download_size
@@ -130,7 +131,10 @@ def load_with_notes(request: Request, device: torch.device) -> Model:
     from vitscope.models.loading import load_model
 
     announce_download(request)
-    model = with_progress(load_model(request, device), request.name)
+    try:
+        model = with_progress(load_model(request, device), request.name)
+    except DownloadError as error:
+        raise DownloadError(f"{error} The small model {BUNDLED_MODEL} needs no download.") from error
     for note in model.notes:
         warn(note)
     return model

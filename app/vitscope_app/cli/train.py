@@ -62,7 +62,8 @@ def run(options: argparse.Namespace) -> int:
     from vitscope.data.datasets.opening import open_dataset
     from vitscope.engines.team import joined
     from vitscope.training.estimate import estimate_seconds
-    from vitscope.training.job import gather_materials, train
+    from vitscope.training.job import train
+    from vitscope.training.materials import gather_materials
     from vitscope.training.runs import Record, is_run, new_run_folder, read_run, require_room
 
     if options.resume and not options.out:

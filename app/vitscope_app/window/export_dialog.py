@@ -35,7 +35,8 @@ class ExportDialog(QDialog):
             "ViTScope. The file is run and compared with torch before it is kept."
         )
         self.int8 = QCheckBox("In int8: a quarter of the size, and quicker on a CPU")
-        self.own_images = QCheckBox("Calibrate and check int8 on the open dataset", checked=dataset is not None)
+        self.own_images = QCheckBox("Calibrate and check int8 on the open dataset")
+        self.own_images.setChecked(dataset is not None)
         self.state = label(session.download_note(model), "muted", wrap=True)
         self.start, self.copy = button("Export…", self._export, "primary"), button("Copy as command", self._copy)
         self.cancel = button("Close", self._cancel)

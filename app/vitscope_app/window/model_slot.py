@@ -16,7 +16,7 @@ from vitscope.catalog.request import RANDOM, Request
 from vitscope.errors import VitscopeError
 from vitscope.explain.methods import Abilities
 from vitscope.progress import Progress
-from vitscope_app.phrases import cost_facts, weights_accuracy
+from vitscope_app.phrases import cost_facts, labelled_accuracy
 from vitscope_app.window.jobs import Job, JobRunner, Lane, Steps
 
 if TYPE_CHECKING:
@@ -43,6 +43,8 @@ class ModelSlot(QObject):
     changed = Signal()
     """Another model is wanted, or the wanted one has arrived or failed."""
     downloaded = Signal()
+    failed = Signal(str)
+    """Not sent for a cancel."""
 
     def __init__(self, runner: JobRunner, request: Request, device: str, parent: QObject) -> None:
         super().__init__(parent)
@@ -66,9 +68,8 @@ class ModelSlot(QObject):
 
     @property
     def accuracy(self) -> str:
-        """Empty unless it is published for these very weights."""
-        top1 = weights_accuracy(self.choice if self.request.weights is None else None)
-        return f"{top1} top-1 (published)" if top1 else ""
+        """Empty unless it is known for these very weights."""
+        return labelled_accuracy(self.choice if self.request.weights is None else None)
 
     @property
     def facts(self) -> str:
@@ -109,7 +110,7 @@ class ModelSlot(QObject):
             slot=self,
             interactive=True,
             on_done=self._arrive,
-            on_error=self._fail,
+            on_error=self._report,
             on_progress=retitle,
             on_cancel=lambda: self._fail(f"{job.title} was cancelled."),
         )
@@ -120,6 +121,10 @@ class ModelSlot(QObject):
         self.loaded = loaded
         self.downloaded.emit()
         self.changed.emit()
+
+    def _report(self, problem: str) -> None:
+        self._fail(problem)
+        self.failed.emit(problem)
 
     def _fail(self, problem: str) -> None:
         self.problem = problem

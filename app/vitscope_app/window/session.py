@@ -4,6 +4,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
+from vitscope.catalog.listing import BUNDLED_MODEL, DEFAULT_MODEL
 from vitscope.catalog.request import Request
 from vitscope_app.phrases import download_size
 from vitscope_app.window.jobs import Job, JobRunner, Lane, Steps, one_step
@@ -43,11 +44,15 @@ class Session(QObject):
         self.latencies: dict[str, float] = {}
         """Milliseconds per image on this machine, by entry."""
         self.torch_is_loaded = False
+        self.stand_in_note = ""
+        """Why the bundled model is shown in place of the default."""
         self.device_found.connect(self._note_torch)
         self.runner.failed.connect(self.problem)
         self.images.problem.connect(self.problem)
         self.images.current_changed.connect(self._load_for_image)
         self.model.downloaded.connect(self.check_downloads)
+        self.model.failed.connect(self._stand_in)
+        self.model.changed.connect(self._end_stand_in)
 
     def start(self) -> None:
         """Load the slow libraries. Call it once the window is on the screen."""
@@ -106,6 +111,18 @@ class Session(QObject):
         # A download waits for the first image: the user may want another model.
         if not self.needs_download and not self.model.problem:
             self.model.load()
+
+    def _stand_in(self, problem: str) -> None:
+        if self.model.request == Request(DEFAULT_MODEL) and self.needs_download:
+            self.stand_in_note = (
+                f"{problem} Meanwhile a small model stands in for {self.model.title}. It sees 32 × 32 pixels, and "
+                "knows only ten kinds of animal and vehicle."
+            )
+            self.model.choose(Request(BUNDLED_MODEL))
+
+    def _end_stand_in(self) -> None:
+        if self.model.request != Request(BUNDLED_MODEL):
+            self.stand_in_note = ""
 
     def _note_torch(self) -> None:
         self.torch_is_loaded = True

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from vitscope.errors import UsageError
+from vitscope_resources import ROOT
 
 Fit = Literal["crop", "squash", "pad"]
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"]
@@ -88,6 +89,14 @@ class Weights:
     """The name of a list of classes, or "none"."""
     top1: float | None = None
     """Published accuracy on those classes' test set, in percent."""
+    measured_top1: float | None = None
+    """The same as ViTScope measures it, for weights that it trained."""
+
+    @property
+    def bundled(self) -> Path | None:
+        """The copy that comes with the program. An installer holds more of them than the package does."""
+        path = ROOT / "weights" / self.repository / self.file
+        return path if not (self.folder or self.url) and path.is_file() else None
 
 
 @dataclass(frozen=True)
@@ -167,7 +176,7 @@ class Choice:
         return self.entry.has_classes and not (self.weights and self.weights.classes == "none")
 
     @property
-    def availability(self) -> Literal["imported", "download", "by hand", "none"]:
+    def availability(self) -> Literal["imported", "bundled", "download", "by hand", "none"]:
         if self.weights:
-            return "imported" if self.weights.folder else "download"
+            return "imported" if self.weights.folder else "bundled" if self.weights.bundled else "download"
         return "by hand" if self.entry.weights_page else "none"

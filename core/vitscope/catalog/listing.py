@@ -14,6 +14,7 @@ from vitscope.errors import UsageError, WeightsError
 from vitscope_resources import ROOT
 
 DEFAULT_MODEL = "vit_base_patch16_224"
+BUNDLED_MODEL = "cct_2_3x2"
 CATEGORIES = (
     "Baseline",
     "Data efficiency",

@@ -49,10 +49,14 @@ def _plain(model: Model, merge: int, note: str) -> Engine:
     return engine
 
 
-def prepared_engine(model: Model, sample: Sample, merge: int = 0) -> Engine | None:
+def _verdict_key(sample: Sample, features: bool) -> str:
+    return f"verdict-{sample.key}" + "-features" * features
+
+
+def prepared_engine(model: Model, sample: Sample, merge: int = 0, *, features: bool = False) -> Engine | None:
     """If one has been chosen for these images, and is whole."""
     cache = Cache(cache_folder(model, merge))
-    verdict = cache.get(f"verdict-{sample.key}")
+    verdict = cache.get(_verdict_key(sample, features))
     if verdict is None or not cache.is_ready(kind := Kind(**verdict["kind"])):
         return None
     engine = kind.open(model, merge, cache.folder)
@@ -73,14 +77,23 @@ def prepared_engine(model: Model, sample: Sample, merge: int = 0) -> Engine | No
 
 
 def fast_engine(
-    model: Model, sample: Sample, merge: int = 0, *, images: int | None = None, team: Team = ALONE
+    model: Model,
+    sample: Sample,
+    merge: int = 0,
+    *,
+    images: int | None = None,
+    features: bool = False,
+    team: Team = ALONE,
 ) -> Work[Engine]:
-    """Given the job's number of `images`, it skips a preparation that would take longer than it saves."""
+    """Given the job's number of `images`, it skips a preparation that would take longer than it saves.
+
+    With `features`, it is those that must agree, and not the top class.
+    """
     plain = TorchEngine(model, merge=merge)
     if model.entry.architecture == EXPORTED:
         return plain
     try:
-        engine = prepared_engine(model, sample, merge)
+        engine = prepared_engine(model, sample, merge, features=features)
         blank = np.zeros((1, *model.preprocessing.input_shape), np.float32)
         if engine is None and images is not None:
             timing = time_engine(plain, blank, min(images, plain.batch_size) or 1, seconds=0, fewest=1)
@@ -88,9 +101,9 @@ def fast_engine(
             if 0.7 * images * each < _CONVERSION_SECONDS + 1.3 * min(images, MOST_CHECKED) * each:
                 return _plain(model, merge, "Fast is skipped: this job is too small to repay the preparation.")
         if engine is None and len(framed := (yield from sample.framed(model.preprocessing))):
-            options = {"merge": merge, "folder": str(cache_folder(model, merge)), "key": f"verdict-{sample.key}"}
-            yield from in_child(choose_engine, model, framed, **options)
-            engine = prepared_engine(model, sample, merge)
+            folder, key = str(cache_folder(model, merge)), _verdict_key(sample, features)
+            yield from in_child(choose_engine, model, framed, merge=merge, folder=folder, key=key, features=features)
+            engine = prepared_engine(model, sample, merge, features=features)
         engine = engine or plain
         engine.run(blank)  # it loads now, and not within the time of the job
     except (VitscopeError, OSError) as error:

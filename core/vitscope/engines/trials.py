@@ -25,7 +25,7 @@ ALIKE_FEATURES = 0.98
 _CALIBRATION_IMAGES = 32
 
 
-class _Bench:
+class Bench:
     def __init__(self, model: Model, merge: int, folder: str) -> None:
         self.model, self.merge, self.cache = model, merge, Cache(Path(folder))
         self.examples = normalise(bundled_examples(model.preprocessing, _CALIBRATION_IMAGES), model.preprocessing)
@@ -64,10 +64,10 @@ class _Bench:
             self.cache.graph(large).unlink(missing_ok=True)
 
 
-def outputs_of(engine: Engine, framed: np.ndarray, stage: str) -> Work[np.ndarray]:
+def outputs_of(engine: Engine, framed: np.ndarray, stage: str, *, features: bool = False) -> Work[np.ndarray]:
     rows = []
     for batch in in_batches(framed, engine.batch_size):
-        rows.append(engine.run(normalise(batch, engine.model.preprocessing))[0])
+        rows.append(engine.run(normalise(batch, engine.model.preprocessing))[features])
         yield Progress(sum(map(len, rows)), len(framed), "images", stage=stage)
     return np.concatenate(rows)
 
@@ -86,9 +86,9 @@ def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.asarray((first * second).sum(axis=1) / lengths.clip(min=1e-30))
 
 
-def choose_engine(model: Model, sample: np.ndarray, merge: int, folder: str, key: str) -> Work[None]:
+def choose_engine(model: Model, sample: np.ndarray, merge: int, folder: str, key: str, features: bool) -> Work[None]:
     """Leaves its verdict in the cache, under `key`."""
-    bench, notes, seconds = _Bench(model, merge, folder), [], {}
+    bench, notes, seconds = Bench(model, merge, folder), [], {}
     for kind in kinds_for(model.device):
         try:
             if (known := bench.cache.get(f"{kind.key}-seconds")) is None:
@@ -104,11 +104,12 @@ def choose_engine(model: Model, sample: np.ndarray, merge: int, folder: str, key
     exact, chosen, share = None, EXACT, 1.0
     for kind in sorted((kind for kind in seconds if seconds[kind] < 0.9 * seconds[EXACT]), key=seconds.__getitem__):
         if exact is None:
-            exact = yield from outputs_of((yield from bench.open(EXACT)), sample, "Running the sample in fp32")
+            exact = yield from outputs_of(
+                (yield from bench.open(EXACT)), sample, "Running the sample in fp32", features=features
+            )
         engine = yield from bench.open(kind)
-        found = agreement(
-            (yield from outputs_of(engine, sample, f"Checking {engine.name}")), exact, has_classes=bool(model.labels)
-        )
+        outputs = yield from outputs_of(engine, sample, f"Checking {engine.name}", features=features)
+        found = agreement(outputs, exact, has_classes=bool(model.labels) and not features)
         if found >= LEAST_AGREEMENT:
             chosen, share = kind, found
             break
@@ -121,7 +122,7 @@ def choose_engine(model: Model, sample: np.ndarray, merge: int, folder: str, key
 def time_engines(
     model: Model, _: None, merge: int, folder: str, keys: list[str], seconds: float
 ) -> Work[list[dict[str, Any]]]:
-    bench, rows = _Bench(model, merge, folder), []
+    bench, rows = Bench(model, merge, folder), []
     kinds = [kind for kind in kinds_for(model.device) if not keys or kind.key in keys]
     for done, kind in enumerate(kinds):
         try:

@@ -41,6 +41,8 @@ def resolve(request: Request) -> Work[Blueprint]:
     if request.name.lower().endswith(".onnx") and not lookup(request.name):
         return _exported(request)
     source = yield from identify(request.name)
+    if request.weights and (choice := lookup(request.name)) and choice.weights and choice.weights.measured_top1:
+        source = replace(source, entry=choice.entry)  # other weights were not trained with our preprocessing
     if request.weights not in (None, RANDOM):
         file = Path(str(request.weights)).expanduser()
         source = replace(source, title=f"{source.entry.title} ({file.name})", weights=file, labels=None)
@@ -68,7 +70,7 @@ def weight_bytes(entry: Entry) -> int:
 
 
 def _read(weights: Weights | Path) -> Work[Checkpoint]:
-    if isinstance(weights, Path) or weights.folder:
+    if isinstance(weights, Path) or weights.folder or weights.bundled:
         return read_checkpoint(weights if isinstance(weights, Path) else (yield from download(weights)))
     if weights.file or weights.url:
         path = yield from download(weights)

@@ -20,6 +20,8 @@ def cached_file(weights: Weights) -> Path | None:
     """The weights' file, if it and everything that it needs is on this machine."""
     if weights.folder:
         return weights.folder / weights.file
+    if weights.bundled:
+        return weights.bundled
     if weights.url:
         return path if (path := url_cache_path(weights.url)).is_file() else None
     found = [try_to_load_from_cache(weights.repository, name) for name in _files(weights)]

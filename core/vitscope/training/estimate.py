@@ -9,8 +9,8 @@ import torch
 from vitscope.engines.engine import TorchEngine
 from vitscope.measure.outputs import run_model
 from vitscope.progress import Progress, Work
-from vitscope.training.job import Materials, new_stepper, recipe_for
 from vitscope.training.loop import steps_per_epoch
+from vitscope.training.materials import Materials, new_stepper, recipe_for
 from vitscope.training.pixels import Pixels
 from vitscope.training.student import as_backbone, new_student
 

@@ -82,7 +82,7 @@ class Speed(Workspace):
         self.state.setText(self._session.download_note(self.model))
         self.chart.clear()
         rows: dict[str, list[Cell]] = {}
-        ticks, fastest = [], 1.0
+        ticks, fastest = list[tuple[int, str]](), 1.0
         for number, timings in enumerate(self.timings.values()):
             for each in timings:
                 one, many = each.latency, each.throughput

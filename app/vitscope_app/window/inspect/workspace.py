@@ -5,6 +5,8 @@ from importlib import import_module
 from PySide6.QtGui import QAction, QHideEvent, QShowEvent
 from PySide6.QtWidgets import QSizePolicy, QStackedWidget, QTabBar
 
+from vitscope.catalog.listing import DEFAULT_MODEL
+from vitscope.catalog.request import Request
 from vitscope_app.window.figure_dialog import FigureDialog
 from vitscope_app.window.inspect.exports import Exports
 from vitscope_app.window.inspect.side_panel import SidePanel
@@ -122,6 +124,8 @@ class InspectWorkspace(Workspace):
         self.facts.setText(slot.facts)
         if slot.problem:
             self.banner.show_message(slot.problem, alert=True, remedy=("Try again", slot.load))
+        elif note := self._session.stand_in_note:
+            self.banner.show_message(note, remedy=("Try again", lambda: slot.choose(Request(DEFAULT_MODEL))))
         elif slot.loaded and slot.loaded.model.random_weights:
             remedy = "Open weights file…", lambda: self._session.import_wanted.emit(slot.request.name, "")
             self.banner.show_message(" ".join(slot.loaded.model.notes), remedy=remedy)

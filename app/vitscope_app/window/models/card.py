@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QFrame, QLabel, QMessageBox, QScrollArea
 from vitscope.catalog.entries import TRUST, Choice, Entry
 from vitscope.catalog.request import Request
 from vitscope.catalog.survey import DATASETS, published_accuracy
-from vitscope_app.phrases import download_size, giga, megabytes, millions
+from vitscope_app.phrases import download_size, giga, labelled_accuracy, megabytes, millions
 from vitscope_app.window.jobs import Job, Lane, Steps
 from vitscope_app.window.model_slot import import_torch
 from vitscope_app.window.models.stage_diagram import StageDiagram
@@ -77,9 +77,11 @@ class Card(QScrollArea):
         if (choice := self.choice) is None:
             return
         path = self._session.downloaded.get(choice.name)
-        here = path is not None and path.is_file()
+        is_bundled = choice.availability == "bundled"
+        here = path is not None and path.is_file() and not is_bundled
         texts = {
             "imported": "Its file of weights is missing.",
+            "bundled": f"They come with ViTScope. {labelled_accuracy(choice)}",
             "download": f"Downloaded when you open it ({download_size(choice)}).",
             "by hand": "Fetch the file from the authors, and open it here. Until then the weights are random.",
             "none": "None have been released, so it opens with random weights.",
@@ -87,7 +89,7 @@ class Card(QScrollArea):
         text = f"On this machine ({megabytes(path.stat().st_size)})." if path and here else texts[choice.availability]
         self.weights.setText(text)
         self.weights.setToolTip(tip(f"{path or ''}\nInput: {choice.preprocessing}".strip()))
-        self.remove.setVisible(path is not None)
+        self.remove.setVisible(path is not None and not is_bundled)
 
     def _work_out_stages(self) -> None:
         self.diagram.show_stages(())
@@ -114,7 +116,9 @@ class Card(QScrollArea):
     def _remove(self) -> None:
         if (choice := self.choice) is None:
             return
-        if choice.availability == "imported":
+        if choice.entry.trust == "trained":
+            text = f"Delete the run {choice.title}, with its weights and curves? This cannot be undone."
+        elif choice.availability == "imported":
             text = f"Delete the imported model {choice.title}? The file that it came from is not touched."
         else:
             text = f"Delete the weights of {choice.title}? Other programs may share them. They can be downloaded again."

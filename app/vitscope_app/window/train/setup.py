@@ -142,7 +142,7 @@ def _estimate(settings: Settings, dataset: Dataset, check: Check, device: str) -
     yield from import_torch("training.estimate")
     from vitscope.engines.devices import choose_device
     from vitscope.training.estimate import estimate_seconds
-    from vitscope.training.job import gather_materials
+    from vitscope.training.materials import gather_materials
 
     materials = yield from gather_materials(settings, dataset, check=check)
     seconds = yield from estimate_seconds(materials, choose_device(device))

@@ -163,7 +163,8 @@ def _train(
     yield from import_torch("data.datasets.opening", "training.job")
     from vitscope.data.datasets.opening import open_dataset
     from vitscope.engines.devices import choose_device
-    from vitscope.training.job import gather_materials, train
+    from vitscope.training.job import train
+    from vitscope.training.materials import gather_materials
 
     yield Lane.NETWORK
     materials = yield from gather_materials(

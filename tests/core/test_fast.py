@@ -1,0 +1,184 @@
+import numpy as np
+import psutil
+import pytest
+import torch
+
+from support.datasets import colour_files, opened, ranked_files, write_tree
+from support.files import DATA, SAMPLES, needs_data
+from support.models import real_model, untrained
+from vitscope.engines import conversion, kinds
+from vitscope.engines.engine import TorchEngine
+from vitscope.engines.fast import fast_engine
+from vitscope.engines.samples import bundled_examples, dataset_sample, file_sample
+from vitscope.engines.trials import Bench, agreement, cosines
+from vitscope.models.preprocessing import normalise
+from vitscope.progress import finish
+
+PHOTOS = sorted(SAMPLES.glob("*.jpg"))
+INT8, FP32 = "ONNX Runtime int8", "ONNX Runtime fp32"
+
+
+@pytest.fixture
+def data(tiny, tmp_path):
+    return write_tree(tmp_path / "data", ranked_files(tiny()))
+
+
+@pytest.fixture
+def model(tiny):
+    return tiny()._model
+
+
+def prepared(model, paths=PHOTOS, **options):
+    return finish(fast_engine(model, file_sample(paths), **options))
+
+
+def spoil(monkeypatch, precision, change):
+    run = kinds.OnnxEngine.run
+
+    def spoilt(engine, pixels):
+        logits, features = run(engine, pixels)
+        return change(logits) if precision in engine.name else logits, features
+
+    monkeypatch.setattr(kinds.OnnxEngine, "run", spoilt)
+
+
+@pytest.mark.parametrize("name", ["vit", "cnn", "backbone"])
+def test_every_engine_gives_what_torch_gives(tiny, no_child, tmp_path, name):
+    model = tiny(name)._model
+    bench = Bench(model, 0, str(tmp_path))
+    exact = TorchEngine(model).run(bench.examples[:3])
+    for kind in {*kinds.kinds_for(model.device), kinds.Kind("torch", "bf16")}:
+        for found, expected in zip(finish(bench.open(kind)).run(bench.examples[:3]), exact, strict=True):
+            assert found.dtype == np.float32
+            assert cosines(found, expected).min() > (0.999999 if kind.precision == "fp32" else 0.98)
+
+
+def test_fast_is_prepared_in_a_child_and_the_result_names_its_engine(cli, data):
+    exact = cli("evaluate", data, "-m", "vit", "--json").json
+    result = cli("evaluate", data, "-m", "vit", "--fast", "--fresh", "--json")
+    assert exact["engine"] == "torch fp32"
+    assert f"Fast uses {result.json['engine']}" in result.err
+    assert result.json["top1"] == pytest.approx(exact["top1"], abs=0.04)
+    assert not psutil.Process().children()
+
+
+def test_the_choice_is_kept_for_the_same_weights_and_images(tiny, model, quickest, no_child):
+    quickest(FP32)
+    assert [prepared(model).name, prepared(tiny()._model).name] == [FP32, FP32]
+    assert len(no_child) == 1
+    prepared(model, PHOTOS[:2])
+    changed = tiny()
+    changed.network.head.bias.data += 1
+    pixels = normalise(bundled_examples(model.preprocessing, 1), model.preprocessing)
+    assert prepared(changed._model).run(pixels)[0] == pytest.approx(prepared(model).run(pixels)[0] + 1, abs=1e-3)
+    assert len(no_child) == 3
+
+
+def test_a_quicker_engine_that_disagrees_is_passed_over(model, quickest, monkeypatch):
+    quickest(INT8, FP32)
+    spoil(monkeypatch, "int8", np.negative)
+    engine = prepared(model)
+    assert engine.name == FP32
+    assert "int8 agrees with fp32 on only 0.0% of 4 images" in engine.notes[0]
+
+
+@pytest.mark.parametrize("damage", [b"", b"\0" * 500])
+def test_a_damaged_cache_is_rebuilt(model, quickest, no_child, home, damage):
+    quickest(FP32)
+    prepared(model)
+    for count, pattern in enumerate(("*fp32.onnx", "verdict*", "*"), 2):
+        for path in (home / "engines").glob(f"*/{pattern}"):
+            content = path.read_bytes()
+            path.write_bytes(content[: len(content) // 2] + damage + content[len(content) // 2 + 500 :] * bool(damage))
+        assert (prepared(model).name, len(no_child)) == (FP32, count)
+
+
+def test_a_model_that_cannot_be_converted_stays_in_torch(model, quickest, monkeypatch):
+    quickest(INT8)
+    monkeypatch.setattr(conversion, "to_onnx", lambda *_: 1 / 0)
+    engine = prepared(model)
+    assert engine.name == "torch fp32"
+    assert "onnx-int8 cannot be used (ZeroDivisionError" in " ".join(engine.notes)
+
+
+@pytest.mark.parametrize("fault", [lambda logits: logits * np.nan, lambda logits: logits[5000]])
+def test_an_engine_that_fails_midway_gives_way_to_torch(cli, data, quickest, monkeypatch, fault):
+    quickest(FP32)
+    exact = cli("evaluate", data, "-m", "vit", "--json").json
+    assert cli("evaluate", data, "-m", "vit", "--fast", "--json").json["engine"] == FP32
+    assert cli("classify", data, "-m", "vit", "--fast", "--json").json[0]["engine"] == FP32
+    spoil(monkeypatch, "fp32", lambda logits: fault(logits) if len(logits) > 1 else logits)
+    result = cli("evaluate", data, "-m", "vit", "--fast", "--fresh", "--json")
+    assert (result.status, result.json["engine"], result.json["top1"]) == (0, "torch fp32", exact["top1"])
+    assert f"{FP32} failed" in result.err
+    result = cli("classify", data, "-m", "vit", "--fast", "--json")
+    assert {row["engine"] for row in result.json} == {"torch fp32"}
+    assert f"{FP32} failed" in result.err
+
+
+def test_a_small_job_skips_the_preparation_only_if_its_size_is_given(model, quickest, no_child):
+    quickest(FP32)
+    assert "too small" in prepared(model, images=4).notes[0]
+    assert not no_child
+    assert prepared(model, images=10**9).name == FP32
+    assert prepared(model, images=4).name == FP32
+
+
+def test_a_cancel_ends_the_child(model, home):
+    work = fast_engine(model, file_sample(PHOTOS))
+    while not psutil.Process().children():
+        next(work)
+    work.close()
+    assert not psutil.Process().children()
+    assert not list(home.glob("engines/*/verdict*"))
+
+
+def test_quick_mode_checks_the_features_and_names_the_engine(cli, tiny, quickest, monkeypatch, tmp_path):
+    quickest(FP32)
+    spoil(monkeypatch, "fp32", np.negative)  # the old classifier's outputs do not matter
+    data = write_tree(tmp_path / "colours", colour_files())
+    result = cli("train", data, "-m", "vit", "--fast", "--out", tmp_path / "run", "--json")
+    assert result.json["top1"] == 1
+    assert FP32 in (tmp_path / "run" / "run.json").read_text()
+
+
+def test_agreement_counts_top_classes_or_alike_features():
+    exact, found = np.array([[1.0, 0], [1, 0.99]]), np.array([[1.0, 0.9], [0.99, 1]])
+    assert agreement(found[:1], exact[:1], has_classes=True) == agreement(found[1:], exact[1:], has_classes=False) == 1
+    assert agreement(found[1:], exact[1:], has_classes=True) == agreement(found[:1], exact[:1], has_classes=False) == 0
+
+
+def test_benchmark_times_each_engine(cli, tiny, no_child):
+    rows = cli("benchmark", "-m", "vit", "--seconds", "0", "--json").json
+    assert {"torch fp32", FP32, INT8} <= {row["engine"] for row in rows}
+    for row in rows:
+        assert 0 < row["latency_range"][0] <= row["latency_ms"] <= row["latency_range"][1]
+    assert "Images/s" in cli("benchmark", "-m", "vit", "--seconds", "0", "--engine", "torch-fp32").out
+    refusal = cli("benchmark", "-m", "vit", "--engine", "turbo")
+    assert (refusal.status, "onnx-int8" in refusal.err) == (2, True)
+
+
+@pytest.mark.slow
+@needs_data
+def test_int8_agrees_on_real_photos(no_child, quickest):
+    quickest(INT8)
+    dataset = opened(DATA / "imagenet_val.zip")
+    sample = dataset_sample(dataset, dataset.images_of("all"))
+    assert finish(fast_engine(real_model("resnet50")._model, sample)).name == INT8
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("merge", [0, 8])
+def test_the_engines_of_a_gpu_agree_with_the_cpu(tmp_path, merge):
+    from vitscope.engines.devices import choose_device
+
+    model = untrained("deit_tiny_patch16_224")._model
+    pixels = np.random.default_rng(0).normal(size=(3, 3, 224, 224)).astype(np.float32)
+    exact = TorchEngine(model, merge=merge).run(pixels)[0]
+    model.network.to(choose_device())
+    assert model.device != torch.device("cpu")
+    for kind in (kind for kind in kinds.kinds_for(model.device) if kind.runtime != "onnx"):
+        engine = kind.open(model, merge, tmp_path)
+        found = np.concatenate([engine.run(image[None])[0] for image in pixels])
+        assert cosines(found, exact).min() > 0.99
+        assert cosines(engine.run(pixels)[0], exact).min() > 0.99

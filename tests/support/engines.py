@@ -1,0 +1,56 @@
+import pytest
+
+from vitscope import exporting
+from vitscope.engines import benchmark, fast
+from vitscope.errors import EngineError
+
+_graphs = {}
+TINY = ("vit", "other-vit", "backbone", "cnn")
+
+
+@pytest.fixture
+def no_child(monkeypatch):
+    """The child's work runs in this process, and each graph is converted once: both take seconds."""
+    from vitscope.engines import conversion
+    from vitscope.engines.child import first_line
+    from vitscope.engines.engine import fingerprint_of
+
+    convert, calls = conversion.to_onnx, []
+
+    def remembered(model, merge=0):
+        if model.entry.id not in TINY:
+            return convert(model, merge)
+        if (key := (fingerprint_of(model), merge)) not in _graphs:
+            _graphs[key] = convert(model, merge)
+        copy = type(_graphs[key])()
+        copy.CopyFrom(_graphs[key])
+        return copy
+
+    def here(task, model, sample=None, **options):
+        calls.append(task.__name__)
+        try:
+            return (yield from task(model, sample, **options))
+        except Exception as error:
+            raise EngineError(first_line(error)) from error
+
+    monkeypatch.setattr(conversion, "to_onnx", remembered)
+    for module in (exporting, benchmark, fast):
+        monkeypatch.setattr(module, "in_child", here)
+    return calls
+
+
+@pytest.fixture
+def quickest(monkeypatch, no_child):
+    """Sets the order of the engines' speeds, which no test may leave to a clock."""
+    from vitscope.engines import trials
+    from vitscope.engines.timing import Spread
+
+    def choose(*names):
+        def timed(engine, *_, **__):
+            yield from ()
+            seconds = next((place + 1 for place, name in enumerate(names) if engine.name.startswith(name)), 10) / 100
+            return Spread(seconds, seconds, seconds, 1)
+
+        monkeypatch.setattr(trials, "time_engine", timed)
+
+    return choose
