@@ -32,7 +32,7 @@ from vitscope.models.loading import load_model
 from vitscope.models.model import Model
 from vitscope.progress import finish
 
-DEVICE, ROUNDS, MERGE = choose_device(), 5, 8
+DEVICE, ROUNDS, MERGE = choose_device(), 5, 14
 # By model and tokens merged: the target without VNNI, and with it.
 TARGETS = {DEFAULT_MODEL: {0: (2, 4), MERGE: (3, 6)}, "resnet50": {0: (1.5, 2.5)}}
 
@@ -102,9 +102,8 @@ def measure(name: str, dataset: Dataset, *, trained: bool) -> None:
             pairings = match_classes(dataset, "all", model.labels).pairings
             truth = np.array([pairings[number].output for number in dataset.labels])
             ours, theirs = np.array(tops[merge]), np.array(tops[None])
-            print(
-                f"    top-1 {np.mean(ours == truth):.2%}, timm's {np.mean(theirs == truth):.2%}; the same top class on {np.mean(ours == theirs):.2%}"
-            )
+            shares = np.mean([ours == truth, theirs == truth, ours == theirs], axis=1)
+            print("    top-1 {:.2%}, timm's {:.2%}; the same top class on {:.2%}".format(*shares))
         if not merge and DEVICE.type == "cpu":
             rate, peak = model.entry.macs * speed / 1e9, product_rate("int8" in engine.name)
             print(f"    {rate:.0f} of the model's GMACs per second: {rate / peak:.0%} of a bare product's {peak:.0f}")

@@ -7,6 +7,8 @@ from hypothesis import settings
 from vitscope.environment import prepare_environment
 
 prepare_environment()
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers have a core each
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import os
-import shlex
-import subprocess
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from vitscope.catalog.classes import KNOWN_LISTS
 from vitscope.catalog.entries import Choice
+from vitscope.commands import shell_line
 
 if TYPE_CHECKING:
     from vitscope.data.datasets.matching import Match
@@ -105,5 +103,4 @@ def weights_state(choice: Choice, downloaded: bool) -> str:
 
 
 def command_line(arguments: Sequence[str]) -> str:
-    words = ["vitscope", *arguments]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    return shell_line(["vitscope", *arguments])

@@ -3,6 +3,7 @@
 import json
 import shutil
 import tempfile
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -59,8 +60,9 @@ def export(
     if path.suffix.lower() != ".onnx" or path.is_dir():
         raise UsageError(f"{path}: the export must be a file whose name ends in .onnx.")
     text, script = (ROOT / "predict.py.txt").read_bytes(), path.with_name(f"{path.stem}_predict.py")
-    with replacing(path) as draft, replacing(script) as script_draft:
-        script_draft.write_bytes(text)  # a folder that cannot be written shows now, and not after the work
+    with replacing(path) as draft, ExitStack() as stack:
+        draft.touch()  # a folder that cannot be written shows now, and not after the work
+        stack.enter_context(replacing(script)).write_bytes(text)
         if script.exists() and script.read_bytes() != text:
             raise UsageError(f"{script} exists and is not ViTScope's own script. Move it, or choose another name.")
         framed = (yield from sample.framed(model.preprocessing)) if sample and int8 else None

@@ -268,7 +268,7 @@ def test_exports(window, cli, tmp_path, monkeypatch):
 
 def test_a_cancelled_export_writes_nothing(window, tmp_path, monkeypatch):
     window.open(SAMPLES)
-    gate = Gate(window.session.model.loaded.model.network)
+    gate = Gate(window.session.model.loaded.model.network.patch_embed)
     answer_save_dialog(monkeypatch, tmp_path / "t.csv")
     window.inspect.exports.save_table.trigger()
     window.until(gate.reached.is_set)
@@ -279,7 +279,7 @@ def test_a_cancelled_export_writes_nothing(window, tmp_path, monkeypatch):
 
 
 def test_the_theme_changes_and_is_remembered(window, open_window, home):
-    window.shell.themes.actions()[2].trigger()
+    window.shell.menus.themes.actions()[2].trigger()
     assert window.shell.grab().toImage().pixelColor(600, 28).lightness() < 60
     theme.apply_theme("light")
     assert open_window().shell.grab().toImage().pixelColor(600, 28).lightness() < 60

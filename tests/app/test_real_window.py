@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 from PIL import ImageGrab
+from scipy.ndimage import binary_erosion
 
 from support.display import has_virtual_display, virtual_display
 from support.files import SAMPLES
@@ -34,7 +35,8 @@ def test_the_heatmap_appears_follows_the_pointer_and_the_program_quits_cleanly(q
         def heat_is_near(x, y):
             """The photo is grey, so anything yellow is the top of the colour scale."""
             pixels = np.asarray(ImageGrab.grab((left, top, right, bottom), xdisplay=environment["DISPLAY"])).astype(int)
-            hot = np.argwhere((pixels[..., 1] - pixels[..., 2] > 60) & (pixels[..., 1] > 130))
+            yellow = (pixels[..., 1] - pixels[..., 2] > 60) & (pixels[..., 1] > 130)
+            hot = np.argwhere(binary_erosion(yellow))  # without the coloured fringes of text
             return len(hot) > 200 and bool(np.abs(np.median(hot, axis=0) - (y - top, x - left)).max() < 70)
 
         xdotool("mousemove", 700, 5)

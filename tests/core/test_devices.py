@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from vitscope import VitscopeError
+from vitscope.engines import devices
 from vitscope.engines.devices import choose_device
 
 
@@ -34,3 +35,16 @@ def test_an_absent_device_is_never_replaced_in_silence(machine, cuda, name, mess
     machine(cuda, False)
     with pytest.raises(VitscopeError, match=message):
         choose_device(name)
+
+
+@pytest.mark.parametrize(("installer", "words"), [(False, "--torch-backend=auto"), (True, "pytorch=*=cuda*")])
+def test_doctor_gives_the_command_for_an_unused_nvidia_gpu(cli, machine, monkeypatch, tmp_path, installer, words):
+    machine(0, False)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(devices.shutil, "which", lambda _: None)
+    assert cli("doctor", "--json").json["gpu_remedy"] is None
+    monkeypatch.setattr(devices.shutil, "which", lambda name: name)
+    monkeypatch.setattr(devices.sys, "prefix", str(tmp_path))
+    for name in ("_conda", "_conda.exe") * installer:
+        (tmp_path / name).touch()
+    assert words in cli("doctor").out

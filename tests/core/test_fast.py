@@ -42,11 +42,11 @@ def spoil(monkeypatch, precision, change):
     monkeypatch.setattr(kinds.OnnxEngine, "run", spoilt)
 
 
-@pytest.mark.parametrize("name", ["vit", "cnn", "backbone"])
-def test_every_engine_gives_what_torch_gives(tiny, no_child, tmp_path, name):
+@pytest.mark.parametrize(("name", "merge"), [("vit", 0), ("cnn", 0), ("backbone", 3)])
+def test_every_engine_gives_what_torch_gives(tiny, no_child, tmp_path, name, merge):
     model = tiny(name)._model
-    bench = Bench(model, 0, str(tmp_path))
-    exact = TorchEngine(model).run(bench.examples[:3])
+    bench = Bench(model, merge, str(tmp_path))
+    exact = TorchEngine(model, merge=merge).run(bench.examples[:3])
     for kind in {*kinds.kinds_for(model.device), kinds.Kind("torch", "bf16")}:
         for found, expected in zip(finish(bench.open(kind)).run(bench.examples[:3]), exact, strict=True):
             assert found.dtype == np.float32
@@ -95,7 +95,7 @@ def test_a_damaged_cache_is_rebuilt(model, quickest, no_child, home, damage):
 
 def test_a_model_that_cannot_be_converted_stays_in_torch(model, quickest, monkeypatch):
     quickest(INT8)
-    monkeypatch.setattr(conversion, "to_onnx", lambda *_: 1 / 0)
+    monkeypatch.setattr(conversion, "to_onnx", lambda *_, **__: 1 / 0)
     engine = prepared(model)
     assert engine.name == "torch fp32"
     assert "onnx-int8 cannot be used (ZeroDivisionError" in " ".join(engine.notes)

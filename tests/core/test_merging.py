@@ -4,7 +4,7 @@ from timm.models import VisionTransformer
 from timm.models.deit import VisionTransformerDistilled
 
 from vitscope.engines.engine import TorchEngine
-from vitscope.engines.merging import Runner, merging_matrix, most_merged, patch_groups
+from vitscope.engines.merging import Runner, merge_counts, merging_matrix, most_merged, patch_groups
 from vitscope.errors import UsageError
 
 SMALL = {"img_size": 32, "patch_size": 4, "embed_dim": 24, "depth": 3, "num_heads": 3, "num_classes": 5}
@@ -49,6 +49,16 @@ def test_the_most_alike_pair_is_merged_and_the_class_token_is_not():
     groups = [row.nonzero()[:, 0].tolist() for row in merging_matrix(keys, 1, kept=1)[0]]
     assert groups[0] == [0]
     assert sorted(groups) == [[0], [1], [2, 3], [4]]
+
+
+def test_a_token_that_is_attended_to_goes_last():
+    keys, attention = torch.tensor([[[1.0, 0], [1, 1], [0.1, 1], [0, 1]]]), torch.tensor([[0.001, 0.1, 0.8, 0.1]])
+    assert [row.nonzero()[:, 0].tolist() for row in merging_matrix(keys, 1, 0, attention)[0]] == [[2], [0, 1], [3]]
+
+
+def test_most_is_merged_in_the_middle():
+    assert merge_counts(8, 4) == [6, 12, 6, 0]
+    assert (sum(merge_counts(13, 12)), merge_counts(5, 1)) == (13 * 11, [0])
 
 
 def test_an_image_is_merged_the_same_alone_and_in_a_batch():

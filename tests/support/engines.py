@@ -17,11 +17,11 @@ def no_child(monkeypatch):
 
     convert, calls = conversion.to_onnx, []
 
-    def remembered(model, merge=0):
+    def remembered(model, merge=0, portable=True):
         if model.entry.id not in TINY:
-            return convert(model, merge)
-        if (key := (fingerprint_of(model), merge)) not in _graphs:
-            _graphs[key] = convert(model, merge)
+            return convert(model, merge, portable=portable)
+        if (key := (fingerprint_of(model), merge, portable)) not in _graphs:
+            _graphs[key] = convert(model, merge, portable=portable)
         copy = type(_graphs[key])()
         copy.CopyFrom(_graphs[key])
         return copy

@@ -76,10 +76,18 @@ def untrained(name):
 
 @pytest.fixture
 def no_network(monkeypatch):
-    def refuse(*_):
+    """It fails afterwards too, since the product may take the error for a broken connection."""
+    attempts = []
+
+    def refuse(*arguments, **_):
+        attempts.append(arguments)
         raise AssertionError("the network was used")
 
-    monkeypatch.setattr(socket.socket, "connect", refuse)
+    for name in ("connect", "connect_ex", "sendto"):
+        monkeypatch.setattr(socket.socket, name, refuse)
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    yield
+    assert not attempts
 
 
 def smallest_of_each_family():

@@ -61,11 +61,12 @@ def open_window(qtbot):
 
     shells = []
 
-    def opener(model="vit", weights=None):
-        shell = Shell(Request(model, weights), "cpu")
+    def opener(model="vit", weights=None, device="cpu"):
+        """Without a model, as the last window was left."""
+        shell = Shell(model and Request(model, weights), device)
         shells.append(shell)
         qtbot.addWidget(shell)
-        shell.resize(1280, 720)
+        shell.resize(1280, 720) if model else shell.restore_layout(with_workspace=True)
         with qtbot.waitSignal(shell.session.device_found, timeout=WAIT_MS):
             shell.show()
         return Driver(qtbot, shell)
@@ -74,6 +75,7 @@ def open_window(qtbot):
     yield opener
     for shell in shells:
         shell.session.close()
+        shell.failure.stop_listening()
     _in_memory.clear()  # the next test's tiny models must not be these, with their hooks
     gc.collect(1)
     gc.enable()

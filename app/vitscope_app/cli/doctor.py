@@ -22,6 +22,8 @@ def run(options: argparse.Namespace) -> int:
     rows += [[f"Device {name}", text + " (in use)" * (name == report.device)] for name, text in report.devices.items()]
     if report.why_no_gpu:
         rows.append(["No GPU is in use", report.why_no_gpu])
-    rows.append(["Downloaded weights", report.cache])
+    if report.gpu_remedy:
+        rows.append(["To use it, close ViTScope and run", report.gpu_remedy])
+    rows += [["Downloaded weights", report.cache], ["Runs, models and the log", report.home]]
     print_table(rows, "<<")
     return 0

@@ -7,6 +7,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 
 from vitscope import __version__
 from vitscope.environment import prepare_environment
@@ -27,6 +28,7 @@ from vitscope_app.cli import (
     profile,
     rank,
     remove,
+    save,
     train,
 )
 from vitscope_app.cli.console import warn
@@ -45,6 +47,7 @@ COMMANDS = {
     "profile": profile,
     "models": models,
     "import": import_model,
+    "save": save,
     "remove": remove,
     "doctor": doctor,
 }
@@ -54,6 +57,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status is 0 when done, 1 if some input failed, and 2 for wrong usage."""
     prepare_environment()
     warnings.filterwarnings("ignore", module="PIL")  # remarks on odd metadata, in files that open all the same
+    for name in ("stdout", "stderr"):  # without a console, as under pythonw, a progress bar would fail
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

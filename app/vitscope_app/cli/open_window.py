@@ -3,18 +3,22 @@
 import argparse
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+from vitscope.catalog.listing import DEFAULT_MODEL
+from vitscope.catalog.request import Request
 from vitscope.errors import VitscopeError
-from vitscope_app.cli.options import add_device, add_model, request_of
+from vitscope_app.cli.options import MODEL_HELP, add_weights, request_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "paths", metavar="PATH", nargs="*", type=Path, help="images, folders, a dataset or a run to open"
     )
-    add_model(parser)
-    add_device(parser)
+    parser.add_argument("-m", "--model", help=f"{MODEL_HELP} (default: the last one)")
+    add_weights(parser)
+    parser.add_argument("--device", help="auto, cpu, cuda[:N] or mps (default: as in the preferences)")
 
 
 def run(options: argparse.Namespace) -> int:
@@ -25,4 +29,7 @@ def run(options: argparse.Namespace) -> int:
         from vitscope_app.window.launch import launch
     except ImportError as error:
         raise VitscopeError(f"The window cannot start, because a library is missing: {error}") from error
-    return launch(options.paths, request_of(options), options.device)
+    request = replace(request_of(options), name=options.model or DEFAULT_MODEL)
+    return launch(
+        options.paths, request if options.model or request != Request(DEFAULT_MODEL) else None, options.device
+    )

@@ -13,6 +13,7 @@ from PySide6.QtCore import QObject, Qt, Signal
 from vitscope.errors import VitscopeError
 from vitscope.progress import Progress
 
+UNEXPECTED = "Something unexpected went wrong"
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
 
@@ -160,7 +161,7 @@ class JobRunner(QObject):
             self._reported.emit((job, str(error)))
         except Exception as error:
             _log.exception("A job failed")
-            self._reported.emit((job, f"Something unexpected went wrong: {type(error).__name__}: {error}"))
+            self._reported.emit((job, f"{UNEXPECTED}: {type(error).__name__}: {error}"))
         else:
             if not isinstance(step, Lane):
                 self._reported.emit((job, step))

@@ -12,17 +12,21 @@ from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication
 
 from vitscope.catalog.request import Request
+from vitscope_app.window.failures import start_log
 from vitscope_app.window.shell import Shell
 from vitscope_resources import ROOT
 
 
-def launch(paths: Sequence[Path], request: Request, device: str) -> int:
+def launch(paths: Sequence[Path], request: Request | None, device: str | None) -> int:
+    start_log()
     application = QApplication(["vitscope"])
     application.setApplicationName("ViTScope")
+    application.setDesktopFileName("vitscope_vitscope")  # as menuinst names the menu entry
     application.setWindowIcon(QIcon(str(ROOT / "icons" / "vitscope.svg")))
     shell = Shell(request, device)
     tune_process(shell)
     signal.signal(signal.SIGINT, lambda *_: application.closeAllWindows())
+    shell.restore_layout(with_workspace=not paths)
     shell.show()
     if paths:
         shell.open_paths(paths)

@@ -17,6 +17,7 @@ from vitscope.errors import VitscopeError
 from vitscope.explain.methods import Abilities
 from vitscope.progress import Progress
 from vitscope_app.phrases import cost_facts, labelled_accuracy
+from vitscope_app.window.device import DeviceName
 from vitscope_app.window.jobs import Job, JobRunner, Lane, Steps
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ class ModelSlot(QObject):
     failed = Signal(str)
     """Not sent for a cancel."""
 
-    def __init__(self, runner: JobRunner, request: Request, device: str, parent: QObject) -> None:
+    def __init__(self, runner: JobRunner, request: Request, device: DeviceName, parent: QObject) -> None:
         super().__init__(parent)
         self.request = request
         self.choice = _listed(request.name)
@@ -54,6 +55,7 @@ class ModelSlot(QObject):
         self.problem: str | None = None
         self._runner = runner
         self._device = device
+        device.changed.connect(self._move)
 
     @property
     def title(self) -> str:
@@ -80,11 +82,12 @@ class ModelSlot(QObject):
     def busy(self) -> bool:
         return self._runner.running(self) is not None
 
-    def choose(self, request: Request) -> None:
+    def choose(self, request: Request, *, load: bool = True) -> None:
         if request != self.request or _listed(request.name) != self.choice:  # an import can be replaced
             self._runner.drop(self)
             self.request, self.choice, self.loaded = request, _listed(request.name), None
-        self.load()
+            self.problem = None
+        self.load() if load else self.changed.emit()
 
     def share(self, other: ModelSlot) -> None:
         """Take the other slot's model as it is, whatever it came from."""
@@ -104,7 +107,7 @@ class ModelSlot(QObject):
             job.title = f"Downloading {title}" if progress.unit == "bytes" else f"Loading {title}"
 
         job = Job(
-            _load(self.request, self.choice, self._device),
+            _load(self.request, self.choice, self._device.name),
             Lane.NETWORK,
             f"Loading {title}",
             slot=self,
@@ -116,6 +119,12 @@ class ModelSlot(QObject):
         )
         self._runner.start(job)
         self.changed.emit()
+
+    def _move(self) -> None:
+        if self.loaded or self.busy or self.problem:
+            self._runner.drop(self)
+            self.loaded = None
+            self.load()
 
     def _arrive(self, loaded: Loaded) -> None:
         self.loaded = loaded

@@ -1,12 +1,16 @@
 """What the workspaces share: the jobs, the open images, the open dataset and the model."""
 
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
 from vitscope.catalog.listing import BUNDLED_MODEL, DEFAULT_MODEL
 from vitscope.catalog.request import Request
 from vitscope_app.phrases import download_size
+from vitscope_app.window.device import DeviceName, Devices, find_devices
 from vitscope_app.window.jobs import Job, JobRunner, Lane, Steps, one_step
 from vitscope_app.window.model_slot import ModelName, ModelSlot, import_torch
 from vitscope_app.window.open_dataset import OpenDataset
@@ -17,6 +21,9 @@ from vitscope_app.window.settings import Settings
 class Session(QObject):
     device_found = Signal(str, str)
     """Its description, and why it is not a GPU."""
+    gpu_unused = Signal(str, str)
+    """Why, and the command that puts it right."""
+    theme_changed = Signal()
     downloads_changed = Signal()
     inspect_wanted = Signal()
     workspace_wanted = Signal(str)
@@ -30,15 +37,21 @@ class Session(QObject):
     problem = Signal(str)
     notice = Signal(str)
 
-    def __init__(self, request: Request, device: str, parent: QObject) -> None:
+    def __init__(self, request: Request | None, device: str | None, parent: QObject) -> None:
+        """Without a request or a device, those of the last time."""
         super().__init__(parent)
-        self.device = device
         self.settings = Settings(self)
+        self.device_name = DeviceName(device or self.settings.get("device") or "auto", self)
+        self.devices: dict[str, str] = {}
+        self._device_is_given = device is not None
+        self._remembered = None if request else _request_in(self.settings)
         self.fast = self.settings.get("fast") == "on"
         self.runner = JobRunner(self)
         self.images = OpenImages(self.runner, self)
         self.data = OpenDataset(self.runner, self)
-        self.model = ModelSlot(self.runner, request, device, self)
+        self.model = ModelSlot(
+            self.runner, request or self._remembered or Request(DEFAULT_MODEL), self.device_name, self
+        )
         self.downloaded: dict[str, Path] = {}
         """The file of each model whose weights are on this machine."""
         self.latencies: dict[str, float] = {}
@@ -51,8 +64,13 @@ class Session(QObject):
         self.images.problem.connect(self.problem)
         self.images.current_changed.connect(self._load_for_image)
         self.model.downloaded.connect(self.check_downloads)
+        self.model.downloaded.connect(self._remember_model)
         self.model.failed.connect(self._stand_in)
         self.model.changed.connect(self._end_stand_in)
+
+    @property
+    def device(self) -> str:
+        return self.device_name.name
 
     def start(self) -> None:
         """Load the slow libraries. Call it once the window is on the screen."""
@@ -81,6 +99,16 @@ class Session(QObject):
         self.settings.set("fast", "on" if fast else "off")
         self.fast_changed.emit()
 
+    def set_theme(self, name: str) -> None:
+        self.settings.set("theme", name)
+        self.theme_changed.emit()
+
+    def set_device(self, name: str) -> None:
+        """Jobs that are under way end on the old one."""
+        self.settings.set("device", name)
+        self.device_name.choose(name)
+        self._find_devices()
+
     def inspect(self, request: Request) -> None:
         self.model.choose(request)
         self.inspect_wanted.emit()
@@ -99,21 +127,39 @@ class Session(QObject):
 
     def _begin(self, downloaded: dict[str, Path]) -> None:
         self._set_downloaded(downloaded)
-        self.runner.start(
-            Job(
-                _find_device(self.device),
-                Lane.DEVICE,
-                interactive=True,
-                on_done=lambda found: self.device_found.emit(*found),
-                on_error=lambda problem: self.device_found.emit("No device", problem),
-            )
-        )
+        self._find_devices()
         # A download waits for the first image: the user may want another model.
         if not self.needs_download and not self.model.problem:
             self.model.load()
 
+    def _find_devices(self) -> None:
+        job = Job(_find_devices(self.device, not self._device_is_given), Lane.DEVICE, slot="devices", interactive=True)
+        job.on_done, job.on_error = self._set_devices, lambda problem: self.device_found.emit("No device", problem)
+        self.runner.start(job)
+
+    def _set_devices(self, found: Devices) -> None:
+        self.devices = found.others
+        if found.name == "auto" != self.device:
+            self.notice.emit(f"The device {self.device} is not here, so the best one is used.")
+            self.device_name.choose("auto")
+        self.device_found.emit(found.description, f"No GPU is in use: {found.why_no_gpu}" if found.why_no_gpu else "")
+        if found.remedy and self.device != "cpu":
+            self.gpu_unused.emit(found.why_no_gpu, found.remedy)
+
+    def _remember_model(self) -> None:
+        request, self._remembered = self.model.request, None
+        if not self.stand_in_note:
+            stored = asdict(request)
+            for key in ("weights", "classes", *["name"] * (self.model.choice is None)):
+                with suppress(OSError, TypeError, ValueError):  # a relative path would not hold at the next start
+                    stored[key] = str(Path(stored[key]).expanduser().resolve(strict=True))
+            self.settings.set_json("model", stored)
+
     def _stand_in(self, problem: str) -> None:
-        if self.model.request == Request(DEFAULT_MODEL) and self.needs_download:
+        if self.model.request == self._remembered != Request(DEFAULT_MODEL):
+            self.notice.emit(f"The last model cannot be opened. {problem}")
+            self.model.choose(Request(DEFAULT_MODEL), load=bool(self.images.current))
+        elif self.model.request == Request(DEFAULT_MODEL) and self.needs_download:
             self.stand_in_note = (
                 f"{problem} Meanwhile a small model stands in for {self.model.title}. It sees 32 × 32 pixels, and "
                 "knows only ten kinds of animal and vehicle."
@@ -142,9 +188,16 @@ def _downloaded() -> dict[str, Path]:
     return downloaded_models()
 
 
-def _find_device(name: str) -> Steps[tuple[str, str]]:
+def _find_devices(name: str, may_replace: bool) -> Steps[Devices]:
     yield from import_torch()
-    from vitscope.engines.devices import choose_device, describe_device, why_no_gpu
+    return (yield from find_devices(name, may_replace=may_replace))
 
-    reason = why_no_gpu()
-    return describe_device(choose_device(name)), f"No GPU is in use: {reason}" if reason else ""
+
+def _request_in(settings: Settings) -> Request | None:
+    with suppress(TypeError):
+        request = Request(**settings.get_json("model", dict[str, Any]()))
+        if isinstance(request.name, str) and all(
+            isinstance(each, str | None) for each in (request.weights, request.classes)
+        ):
+            return request
+    return None

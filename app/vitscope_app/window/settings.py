@@ -1,10 +1,15 @@
 """The window's remembered choices."""
 
+import json
+from contextlib import suppress
+from typing import TypeVar
+
 from PySide6.QtCore import QObject, QSettings
 
 from vitscope.home import home_folder
 
 FORMAT_VERSION = 1
+T = TypeVar("T")
 
 
 class Settings(QObject):
@@ -21,3 +26,13 @@ class Settings(QObject):
             self._file.setValue("version", FORMAT_VERSION)
         self._file.setValue(key, value)
         self._file.sync()
+
+    def get_json(self, key: str, default: T) -> T:
+        """`default` also gives the type: anything else is taken for damage."""
+        with suppress(ValueError, RecursionError):
+            if isinstance(value := json.loads(self.get(key)), type(default)):
+                return value
+        return default
+
+    def set_json(self, key: str, value: object) -> None:
+        self.set(key, json.dumps(value))

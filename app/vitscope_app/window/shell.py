@@ -1,22 +1,24 @@
-"""The main window: menus, the workspaces and the status bar."""
+"""The main window: the workspaces and the status bar."""
 
 from collections.abc import Sequence
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QSize, QTimer
-from PySide6.QtGui import QAction, QActionGroup, QCloseEvent, QDragEnterEvent, QDropEvent, QKeySequence, QPaintEvent
-from PySide6.QtWidgets import QApplication, QMainWindow, QMenu, QStackedWidget
+from PySide6.QtCore import QByteArray, QSize, QTimer
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeySequence, QPaintEvent
+from PySide6.QtWidgets import QApplication, QDialog, QMainWindow, QStackedWidget
 
 from vitscope.catalog.request import WEIGHTS_SUFFIXES, Request
 from vitscope.catalog.stored import RUN_RECORD
-from vitscope.data.datasets.dataset import DATASET_SUFFIXES
+from vitscope.data.datasets.dataset import DATASET_SUFFIXES, DataRequest
 from vitscope.data.folders import IMAGE_SUFFIXES
 from vitscope_app.window.dialogs import ask_files, ask_folder
 from vitscope_app.window.export_dialog import ExportDialog
+from vitscope_app.window.failures import FailureBanner
 from vitscope_app.window.inspect.workspace import InspectWorkspace
+from vitscope_app.window.jobs import UNEXPECTED
+from vitscope_app.window.menus import Menus
 from vitscope_app.window.models.import_dialog import ImportDialog
 from vitscope_app.window.session import Session
 from vitscope_app.window.theme import THEMES, apply_theme
@@ -36,27 +38,30 @@ _WORKSPACES = {
 
 
 class Shell(QMainWindow):
-    def __init__(self, request: Request, device: str = "auto") -> None:
+    def __init__(self, request: Request | None, device: str | None = None) -> None:
         super().__init__()
         self.session = Session(request, device, self)
         self._painted = False
-        self._offered: list[QAction] = []
-        self._apply_theme()
-        QApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
+        self._first_workspace: str | None = None
+        self._shown = "Inspect"
+        apply_theme(self.session.settings.get("theme"))
 
         self.open_images = action(self, "Open &images…", self._ask_images, QKeySequence.StandardKey.Open)
         self.open_folder = action(self, "Open &folder…", self._ask_folder, "Ctrl+Shift+O")
         self.paste = action(self, "&Paste image", self._paste, QKeySequence.StandardKey.Paste)
-        self.banner = Banner()
+        self.banner, self.failure = Banner(), FailureBanner()
         self.inspect = InspectWorkspace(self.session, self.open_images, self.open_folder)
         self.status = StatusBar(self.session.runner)
         self.rail = Rail(_WORKSPACES)
         self._workspaces: dict[str, Workspace] = {"Inspect": self.inspect}
         self._stack = QStackedWidget()
         self._stack.addWidget(self.inspect)
-        self.setCentralWidget(boxed(row(self.rail, (column(self.banner, (self._stack, 1), margin=10), 1), spacing=0)))
+        self.setCentralWidget(
+            boxed(row(self.rail, (column(self.failure, self.banner, (self._stack, 1), margin=10), 1), spacing=0))
+        )
         self.setStatusBar(self.status)
-        self._add_menus()
+        self.menus = Menus(self)
+        self._apply_theme()
         self.show_workspace("Inspect")
 
         self.rail.chosen.connect(self.show_workspace)
@@ -68,7 +73,11 @@ class Shell(QMainWindow):
         self.status.fast.toggled.connect(self.session.set_fast)
         self.session.import_wanted.connect(self.import_model)
         self.session.images.list_changed.connect(self._show_images)
-        self.session.problem.connect(self.banner.show_problem)
+        self.session.problem.connect(self._show_problem)
+        self.session.gpu_unused.connect(self._offer_gpu)
+        self.session.data.changed.connect(self._note_dataset)
+        self.session.theme_changed.connect(self._apply_theme)
+        QApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
         self.session.notice.connect(self.status.show_notice)
         self.session.device_found.connect(self.status.show_device)
         self.session.images.current_changed.connect(self._retitle)
@@ -76,6 +85,12 @@ class Shell(QMainWindow):
         self.setAcceptDrops(True)
         self._retitle()
         self.resize(QSize(1280, 800).boundedTo(self.screen().availableSize()))
+
+    def restore_layout(self, *, with_workspace: bool) -> None:
+        settings = self.session.settings
+        self.restoreGeometry(QByteArray.fromBase64(settings.get("geometry").encode(errors="replace")))
+        if with_workspace and settings.get("workspace") in _WORKSPACES:
+            self._first_workspace = settings.get("workspace")
 
     def show_workspace(self, name: str) -> Any:
         """Each is built when it is first shown, so that the window appears at once."""
@@ -85,6 +100,7 @@ class Shell(QMainWindow):
             self._stack.addWidget(self._workspaces[name])
             self._workspaces[name].actions_changed.connect(self._offer_actions)
         self._stack.setCurrentWidget(self._workspaces[name])
+        self._shown = name
         self._offer_actions()
         self.rail.show_current(name)
         return self._workspaces[name]
@@ -92,28 +108,43 @@ class Shell(QMainWindow):
     def _offer_actions(self) -> None:
         workspace = self._stack.currentWidget()
         assert isinstance(workspace, Workspace)
-        for item in self._offered:
-            self._file_menu.removeAction(item)
-            self._edit_menu.removeAction(item)
-        self._offered = [*workspace.saving, *workspace.copying]
-        self._file_menu.insertActions(self._file_menu.actions()[-2], workspace.saving)
-        self._edit_menu.insertActions(self.paste, workspace.copying)
+        self.menus.offer(workspace)
 
     def open_paths(self, paths: Sequence[Path]) -> None:
         """Each kind of file goes where it belongs. A folder is a dataset in the workspaces that show one."""
         workspace, only = self._stack.currentWidget(), paths[0] if len(paths) == 1 else None
         if only and (only / RUN_RECORD).is_file():
+            self.menus.recent.add(only)
             self.show_workspace("Train").take(only)
         elif only and only.name.lower().endswith(WEIGHTS_SUFFIXES):
             self.import_model(weights=str(only))
         elif only and only.suffix.lower() == ".onnx":
+            self.menus.recent.add(only)
             self.session.inspect(Request(str(only)))
         elif only and isinstance(workspace, Workspace) and workspace.take(only):
             return
         elif only and only.name.lower().endswith(DATASET_SUFFIXES):
             self.show_workspace("Evaluate").take(only)
         else:
-            self.session.images.open(paths)
+            self._open_images(paths)
+
+    def reopen(self, path: Path, is_dataset: bool) -> None:
+        if not is_dataset:
+            self.show_workspace("Inspect")
+            self.open_paths([path])
+        elif not self._workspaces[self._shown].take(path):
+            self.show_workspace("Evaluate")
+            self.session.data.open(DataRequest(str(path)))
+
+    def ask_dataset(self) -> None:
+        if paths := ask_files(self, self.session.settings, "Open a dataset", {"Datasets": DATASET_SUFFIXES}):
+            self.reopen(paths[0], True)
+
+    def show_preferences(self) -> QDialog:
+        return _opened(import_module("vitscope_app.window.preferences").Preferences(self.session, self))
+
+    def show_about(self) -> QDialog:
+        return _opened(import_module("vitscope_app.window.about").About(self))
 
     def import_model(self, model: str = "", weights: str = "") -> ImportDialog:
         dialog = ImportDialog(self.session, model, weights, self)
@@ -139,12 +170,17 @@ class Shell(QMainWindow):
         if not self._painted:
             self._painted = True
             QTimer.singleShot(0, self.session, self.session.start)
+            if name := self._first_workspace:
+                QTimer.singleShot(0, self, lambda: self.show_workspace(name))
 
     def closeEvent(self, event: QCloseEvent) -> None:
         if not all(workspace.may_close() for workspace in self._workspaces.values()):
             event.ignore()
             return
+        self.session.settings.set("geometry", self.saveGeometry().toBase64().toStdString())
+        self.session.settings.set("workspace", self._shown)
         self.session.close()
+        self.failure.stop_listening()
         super().closeEvent(event)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
@@ -158,47 +194,38 @@ class Shell(QMainWindow):
             self.session.images.open_mime(event.mimeData())
         event.acceptProposedAction()
 
-    def _add_menus(self) -> None:
-        images = self.session.images
-        file = self._file_menu = self.menuBar().addMenu("&File")
-        file.addActions([self.open_images, self.open_folder, action(self, "&Close all images", images.clear)])
-        file.addAction(action(self, "Import a &model…", self.import_model, "Ctrl+I"))
-        file.addAction(action(self, "Export the model to ONN&X…", self.export_model, "Ctrl+Shift+E"))
-        file.addSeparator()
-        file.addSeparator()  # the workspace's actions go between the two
-        file.addAction(action(self, "&Quit", self.close, "Ctrl+Q"))
-        self._edit_menu = self.menuBar().addMenu("&Edit")
-        self._edit_menu.addAction(self.paste)
-        view = self.menuBar().addMenu("&View")
-        for number, name in enumerate(_WORKSPACES, 1):
-            view.addAction(action(self, name, partial(self.show_workspace, name), f"Ctrl+{number}"))
-        view.addSeparator()
-        view.addAction(action(self, "&Next image", lambda: images.select(images.index + 1), "PgDown"))
-        view.addAction(action(self, "&Previous image", lambda: images.select(images.index - 1), "PgUp"))
-        view.addSeparator()
-        self._add_themes(view.addMenu("&Theme"))
-
-    def _add_themes(self, menu: QMenu) -> None:
-        self.themes = QActionGroup(self)
-        for name in THEMES:
-            item = self.themes.addAction(f"&{name.title()}")
-            item.setData(name)
-            item.setCheckable(True)
-            item.setChecked(name == self.session.settings.get("theme", "system"))
-        self.themes.triggered.connect(lambda item: self.session.settings.set("theme", item.data()))
-        self.themes.triggered.connect(lambda item: apply_theme(item.data()))
-        menu.addActions(self.themes.actions())
-
     def _apply_theme(self) -> None:
-        apply_theme(self.session.settings.get("theme", "system"))
+        name = self.session.settings.get("theme")
+        apply_theme(name)
+        self.menus.show_theme(name if name in THEMES else "system")
+
+    def _show_problem(self, text: str) -> None:
+        if not text.startswith(UNEXPECTED):  # which has a banner of its own
+            self.banner.show_problem(text)
+
+    def _offer_gpu(self, why: str, command: str) -> None:
+        def copy() -> None:
+            QApplication.clipboard().setText(command)
+            self.session.notice.emit("The command is on the clipboard.")
+
+        text = f"The GPU is not in use: {why} To use it, close ViTScope and run this in a terminal: {command}"
+        self.banner.show_message(text, remedy=("Copy the command", copy))
+
+    def _note_dataset(self) -> None:
+        if (dataset := self.session.data.dataset) and (path := Path(dataset.request.data)).is_absolute():
+            self.menus.recent.add(path, is_dataset=True)
+
+    def _open_images(self, paths: Sequence[Path]) -> None:
+        self.menus.recent.add(paths[0])
+        self.session.images.open(paths)
 
     def _ask_images(self) -> None:
         if paths := ask_files(self, self.session.settings, "Open images", {"Images": IMAGE_SUFFIXES}):
-            self.session.images.open(paths)
+            self._open_images(paths)
 
     def _ask_folder(self) -> None:
         if folder := ask_folder(self, self.session.settings, "Open a folder of images"):
-            self.session.images.open([folder])
+            self._open_images([folder])
 
     def _paste(self) -> None:
         if data := QApplication.clipboard().mimeData():
@@ -207,3 +234,9 @@ class Shell(QMainWindow):
     def _retitle(self) -> None:
         current = self.session.images.current
         self.setWindowTitle(f"{current.name} – ViTScope" if current else "ViTScope")
+
+
+def _opened(dialog: QDialog) -> QDialog:
+    dialog.finished.connect(dialog.deleteLater)
+    dialog.open()
+    return dialog

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from vitscope.data.prefetch import in_batches
-from vitscope.home import home_folder
+from vitscope.home import cache_home
 
 FORMAT_VERSION = 1
 _TABLES = ("records", "features")
@@ -16,7 +16,7 @@ _WRITE_EVERY_SECONDS = 1.0
 
 
 def results_folder() -> Path:
-    return home_folder() / "results" / f"v{FORMAT_VERSION}"
+    return cache_home() / "results" / f"v{FORMAT_VERSION}"
 
 
 class Shelf:

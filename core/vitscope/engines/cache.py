@@ -9,7 +9,7 @@ from typing import Any
 from vitscope.engines.engine import digest, fingerprint_of
 from vitscope.engines.kinds import Kind, hardware_and_versions
 from vitscope.files import replacing
-from vitscope.home import home_folder
+from vitscope.home import cache_home
 from vitscope.models.model import Model
 
 FORMAT_VERSION = 1
@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 
 def cache_folder(model: Model, merge: int) -> Path:
     name = digest(FORMAT_VERSION, fingerprint_of(model), merge, hardware_and_versions(model.device))
-    return home_folder() / "engines" / name
+    return cache_home() / "engines" / name
 
 
 class Cache:

@@ -10,7 +10,7 @@ import torch
 from onnxruntime import quantization
 from torch import nn
 
-from vitscope.engines.merging import Runner
+from vitscope.engines.merging import Runner, is_plain_vit
 from vitscope.errors import VitscopeError
 from vitscope.models.model import Model
 from vitscope.models.onnx_models import INPUT, OUTPUTS
@@ -18,14 +18,14 @@ from vitscope.models.onnx_models import INPUT, OUTPUTS
 _MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the graph
 
 
-def to_onnx(model: Model, merge: int = 0) -> onnx.ModelProto:
-    """With a free batch size."""
+def to_onnx(model: Model, merge: int = 0, *, portable: bool = True) -> onnx.ModelProto:
+    """With a free batch size. One that need not run elsewhere takes the newer operator for attention."""
     if 4 * sum(tensor.numel() for tensor in model.network.state_dict().values()) > _MOST_BYTES:
         raise VitscopeError(f"{model.title} is too large for one ONNX file, which holds 2 GB.")
-    runner = Runner(model.network, has_classes=model.entry.has_classes, merge=merge).eval()
-    example = torch.zeros(
-        2, *model.preprocessing.input_shape, device=model.device
-    )  # a size of 1 would be taken as fixed
+    is_new = not portable and is_plain_vit(model.network)
+    runner = Runner(model.network, has_classes=model.entry.has_classes, merge=merge, as_one_node=is_new).eval()
+    # A batch of 1 would be taken as fixed.
+    example = torch.zeros(2, *model.preprocessing.input_shape, device=model.device)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
@@ -34,6 +34,7 @@ def to_onnx(model: Model, merge: int = 0) -> onnx.ModelProto:
             input_names=[INPUT],
             output_names=list(OUTPUTS),
             dynamic_shapes=({0: "batch"},),
+            opset_version=23 if is_new else 20,
             verbose=False,
         )
     assert program is not None
@@ -81,4 +82,7 @@ def write_graph(graph: onnx.ModelProto, path: Path, model: Model, examples: np.n
             extra_options={"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.05},
         )
     else:
+        for node in (node for node in graph.graph.node if node.op_type == "Gelu"):
+            del node.attribute[:]  # the approximation is quicker, and errs far less than int8 does
+            node.attribute.append(onnx.helper.make_attribute("approximate", "tanh"))
         quantization.quantize_dynamic(graph, path, ["MatMul"], per_channel=True, reduce_range=narrow)

@@ -1,11 +1,15 @@
 """Choosing a device, and saying which it is."""
 
+import os
 import platform
 import re
 import shutil
+import sys
+from pathlib import Path
 
 import torch
 
+from vitscope.commands import shell_line
 from vitscope.errors import UsageError
 
 
@@ -19,7 +23,7 @@ def choose_device(name: str = "auto") -> torch.device:
     device = torch.device(wanted)
     if device.type == "cuda":
         if not torch.cuda.is_available():
-            raise UsageError(f"CUDA is not available: {why_no_cuda()}")
+            raise UsageError(f"CUDA is not available: {why_no_cuda()} `vitscope doctor` says more.")
         if (device.index or 0) >= torch.cuda.device_count():
             raise UsageError(f"There is no {wanted}: the last GPU is cuda:{torch.cuda.device_count() - 1}.")
     if device.type == "mps" and not torch.backends.mps.is_available():
@@ -58,14 +62,30 @@ def why_no_cuda() -> str:
     if shutil.which("nvidia-smi") is None:
         return "no NVIDIA driver was found. With an NVIDIA GPU, install its driver."
     if torch.version.cuda is None:
-        return (
-            "there is an NVIDIA driver, but this torch was built without CUDA. "
-            "Install a CUDA build of torch and torchvision, as pytorch.org describes."
-        )
+        return "there is an NVIDIA driver, but this torch was built without CUDA."
     return (
         f"torch sees no GPU. Check that the driver supports CUDA {torch.version.cuda} (`nvidia-smi` shows it), "
         "and that CUDA_VISIBLE_DEVICES does not hide the GPU."
     )
+
+
+def gpu_remedy() -> str | None:
+    """The command that installs a torch for the NVIDIA driver of this machine, if this one cannot use it."""
+    if shutil.which("nvidia-smi") is None or torch.cuda.is_available() or "CUDA_VISIBLE_DEVICES" in os.environ:
+        return None
+    conda = Path(sys.prefix, "_conda.exe" if os.name == "nt" else "_conda")  # which the installers leave there
+    if conda.is_file():
+        packages = ["pytorch=*=cuda*", "torchvision=*=cuda*"]
+        return shell_line(
+            [str(conda), "install", "-p", sys.prefix, "--override-channels", "-c", "conda-forge", *packages]
+        )
+    python = [sys.executable, "-m"]
+    again = [word for name in ("torch", "torchvision") for word in ("--reinstall-package", name, name)]
+    steps = (
+        ["pip", "install", "uv"],
+        ["uv", "pip", "install", "--python", sys.executable, "--torch-backend=auto", *again],
+    )
+    return " && ".join(shell_line([*python, *step]) for step in steps)
 
 
 def why_no_mps() -> str:

@@ -2,23 +2,11 @@
 
 import platform
 from dataclasses import dataclass
-from importlib import metadata
 
-from huggingface_hub import constants
-
-from vitscope.engines.devices import available_devices, describe_device, why_no_gpu
-
-_PACKAGES = (
-    "vitscope",
-    "torch",
-    "torchvision",
-    "timm",
-    "numpy",
-    "pillow",
-    "pillow-heif",
-    "PySide6-Essentials",
-    "pyqtgraph",
-)
+from vitscope.engines.devices import available_devices, describe_device, gpu_remedy, why_no_gpu
+from vitscope.home import home_folder
+from vitscope.models.downloads import hub_cache
+from vitscope.versions import libraries
 
 
 @dataclass(frozen=True)
@@ -29,17 +17,19 @@ class Diagnosis:
     device: str
     """The one that `auto` takes."""
     why_no_gpu: str | None
+    gpu_remedy: str | None
     cache: str
+    home: str
 
 
 def diagnose() -> Diagnosis:
-    versions = {"python": platform.python_version(), **{name: _version(name) for name in _PACKAGES}}
-    devices = {str(device): describe_device(device) for device in available_devices()}
-    return Diagnosis(platform.platform(), versions, devices, next(iter(devices)), why_no_gpu(), constants.HF_HUB_CACHE)
-
-
-def _version(package: str) -> str | None:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None
+    return Diagnosis(
+        platform.platform(),
+        {each.name: each.version for each in libraries()},
+        devices := {str(device): describe_device(device) for device in available_devices()},
+        next(iter(devices)),
+        why_no_gpu(),
+        gpu_remedy(),
+        str(hub_cache()),
+        str(home_folder()),
+    )

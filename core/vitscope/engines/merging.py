@@ -1,9 +1,12 @@
 """A plain ViT's forward pass, with two savings that need no training.
 
 Similar tokens are merged after each layer's attention (Bolya et al., "Token Merging", arXiv:2210.09461), and the last
-block works out only the tokens that the classifier reads.
+block works out only the tokens that the classifier reads. Two departures from the paper keep the outputs closer at the
+same cost: most merging is done in the middle layers, and tokens that the class token attends to go last.
 """
 
+import math
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -33,14 +36,23 @@ def most_merged(network: Any) -> int:
     return int(network.patch_embed.num_patches // len(network.blocks)) if is_plain_vit(network) else 0
 
 
-def merging_matrix(keys: Tensor, count: int, kept: int) -> Tensor:
+def merge_counts(merge: int, layers: int) -> list[int]:
+    """Along a sine's arch, with a mean of `merge`. Nothing would gain from merging in the last layer."""
+    steps = max(1, layers - 1)
+    totals = [round(merge * steps * (1 - math.cos(math.pi * step / steps)) / 2) for step in range(layers)]
+    return [after - before for before, after in pairwise(totals)] + [0]
+
+
+def merging_matrix(keys: Tensor, count: int, kept: int, attention: Tensor | None = None) -> Tensor:
     """(B, N, d) -> (B, N - count, N): which old tokens make up each new one. The first `kept` stay alone, and first.
 
     The patches are dealt into two sets. Those of the first that are most like one of the second join it.
+    Their distance is weighted by the `attention` that they get, (B, N).
     """
     unit = F.normalize(keys[:, kept:].float(), dim=-1)
     likeness, partner = (unit[:, ::2] @ unit[:, 1::2].mT).max(dim=-1)
-    order = likeness.topk(likeness.shape[1], dim=1).indices  # the most alike first
+    loss = (1 - likeness) * (1 if attention is None else attention[:, kept::2])
+    order = loss.topk(loss.shape[1], dim=1, largest=False).indices
     (batch, first), total = likeness.shape, keys.shape[1]
     places = torch.arange(total, device=keys.device)
     rank = ((order[:, :, None] == places[:first]) * places[:first, None]).sum(dim=1)
@@ -53,22 +65,43 @@ def merging_matrix(keys: Tensor, count: int, kept: int) -> Tensor:
     return (new[:, None] == places[: total - count, None]).to(keys.dtype)
 
 
-def plain_vit_tokens(network: Any, pixels: Tensor, merge: int, matrices: list[Tensor] | None = None) -> Tensor:
+def _attend(attn: Any, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, *, as_one_node: bool) -> Tensor:
+    """All are (B, N, D). ONNX's own operator for it needs no transposes."""
+    if as_one_node and isinstance(attn.q_norm, nn.Identity):
+        mask = None if bias is None else bias.expand(-1, -1, q.shape[1], -1)
+        return torch.onnx.ops.attention(q, k, v, mask, q_num_heads=attn.num_heads, kv_num_heads=attn.num_heads)[0]
+    q, k, v = (split_heads(each, attn.num_heads) for each in (q, k, v))
+    return join_heads(F.scaled_dot_product_attention(attn.q_norm(q), attn.k_norm(k), v, bias))
+
+
+def _class_attention(attn: Any, q: Tensor, k: Tensor, bias: Tensor | None) -> Tensor:
+    """(B, N): the mean of the heads."""
+    query, keys = (
+        attn.q_norm(q[:, :1].unflatten(-1, (attn.num_heads, -1))),
+        attn.k_norm(k.unflatten(-1, (attn.num_heads, -1))),
+    )
+    scores = (query * keys).sum(dim=-1).mT.float() * attn.scale  # (B, heads, N)
+    return (scores if bias is None else scores + bias[:, 0]).softmax(dim=-1).mean(dim=1)
+
+
+def plain_vit_tokens(
+    network: Any, pixels: Tensor, merge: int, matrices: list[Tensor] | None = None, *, as_one_node: bool = False
+) -> Tensor:
     """What `forward_head` needs. `matrices` collects each layer's merging matrix."""
     x = network.norm_pre(network._pos_embed(network.patch_embed(pixels)))
     kept, sizes = network.num_prefix_tokens, None
     reads_patches = network.global_pool == "avg" or isinstance(network, Dinov2Classifier)
-    for block in network.blocks:
-        attn, is_last = block.attn, block is network.blocks[-1]
-        q, k, v = (split_heads(each, attn.num_heads) for each in attn.qkv(block.norm1(x)).chunk(3, dim=-1))
-        if is_last and not reads_patches:
-            x, q = x[:, :kept], q[:, :, :kept]
+    for block, wanted in zip(network.blocks, merge_counts(merge, len(network.blocks)), strict=True):
+        attn = block.attn
+        q, k, v = attn.qkv(block.norm1(x)).chunk(3, dim=-1)
+        if block is network.blocks[-1] and not reads_patches:
+            x, q = x[:, :kept], q[:, :kept]
         # A token that stands for several draws the attention of them all.
         bias = None if sizes is None else sizes.log().mT[:, None].to(q.dtype)
-        mixed = F.scaled_dot_product_attention(attn.q_norm(q), attn.k_norm(k), v, bias)
-        x = x + block.ls1(attn.proj(attn.norm(join_heads(mixed))))
-        if not is_last and (count := min(merge, (x.shape[1] - kept) // 2)):
-            matrix = merging_matrix(k.mean(dim=1), count, kept)
+        x = x + block.ls1(attn.proj(attn.norm(_attend(attn, q, k, v, bias, as_one_node=as_one_node))))
+        if count := min(wanted, (x.shape[1] - kept) // 2):
+            attention = _class_attention(attn, q, k, bias) if network.global_pool == "token" else None
+            matrix = merging_matrix(k.unflatten(-1, (attn.num_heads, -1)).mean(dim=2), count, kept, attention)
             weights = matrix if sizes is None else matrix * sizes.mT
             sizes = weights.sum(dim=-1, keepdim=True)
             x = (weights / sizes) @ x
@@ -96,14 +129,25 @@ def patch_groups(network: Any, pixels: Tensor, merge: int) -> Tensor:
 class Runner(nn.Module):
     """(B, channels, H, W) -> the logits, and the features that the classifier reads."""
 
-    def __init__(self, network: nn.Module, *, has_classes: bool, merge: int = 0, shortcuts: bool = True) -> None:
+    def __init__(
+        self,
+        network: nn.Module,
+        *,
+        has_classes: bool,
+        merge: int = 0,
+        shortcuts: bool = True,
+        as_one_node: bool = False,
+    ) -> None:
         super().__init__()
         self.network: Any = network
-        self._has_classes, self._merge = has_classes, merge
+        self._has_classes, self._merge, self._as_one_node = has_classes, merge, as_one_node
         self._is_plain = (shortcuts or merge > 0) and is_plain_vit(network)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         network = self.network
-        tokens = plain_vit_tokens(network, pixels, self._merge) if self._is_plain else network.forward_features(pixels)
+        if self._is_plain:
+            tokens = plain_vit_tokens(network, pixels, self._merge, as_one_node=self._as_one_node)
+        else:
+            tokens = network.forward_features(pixels)
         logits = network.forward_head(tokens)
         return logits, network.forward_head(tokens, pre_logits=True).flatten(1) if self._has_classes else logits.clone()

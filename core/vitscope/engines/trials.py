@@ -36,7 +36,7 @@ class Bench:
         from vitscope.engines.conversion import to_onnx
 
         try:
-            return to_onnx(self.model, self.merge)
+            return to_onnx(self.model, self.merge, portable=False)
         except Exception as error:
             return error
 

@@ -11,9 +11,15 @@ from tqdm import tqdm
 
 from vitscope.catalog.entries import Weights
 from vitscope.catalog.listing import choices
-from vitscope.data.url_downloads import download_url, url_cache_path
+from vitscope.data.url_downloads import UNTRUSTED, download_url, url_cache_path
 from vitscope.errors import DownloadError, VitscopeError
+from vitscope.home import chosen_cache
 from vitscope.progress import Progress, Work
+
+
+def hub_cache() -> Path:
+    chosen = chosen_cache()
+    return chosen / "hub" if chosen else Path(constants.HF_HUB_CACHE)
 
 
 def cached_file(weights: Weights) -> Path | None:
@@ -24,7 +30,7 @@ def cached_file(weights: Weights) -> Path | None:
         return weights.bundled
     if weights.url:
         return path if (path := url_cache_path(weights.url)).is_file() else None
-    found = [try_to_load_from_cache(weights.repository, name) for name in _files(weights)]
+    found = [try_to_load_from_cache(weights.repository, name, hub_cache()) for name in _files(weights)]
     return Path(str(found[-1])) if all(isinstance(path, str) for path in found) else None
 
 
@@ -46,7 +52,7 @@ def download(weights: Weights) -> Work[Path]:
 
 def hub_file(repository: str, *names: str) -> Work[Path]:
     """The first of these files that the repository has."""
-    known = [try_to_load_from_cache(repository, name) for name in names]
+    known = [try_to_load_from_cache(repository, name, hub_cache()) for name in names]
     if cached := next((path for path in known if isinstance(path, str)), None):
         return Path(cached)
     for name in names[:-1]:
@@ -56,7 +62,7 @@ def hub_file(repository: str, *names: str) -> Work[Path]:
 
 
 def optional_hub_file(repository: str, name: str) -> Work[Path | None]:
-    if not isinstance(try_to_load_from_cache(repository, name), str | None):  # the cache remembers a 404
+    if not isinstance(try_to_load_from_cache(repository, name, hub_cache()), str | None):  # the cache remembers a 404
         return None
     with suppress(MissingFileError):
         return (yield from hub_file(repository, name))
@@ -112,7 +118,7 @@ def _fetch(repository: str, name: str) -> Work[Path]:
             # Offline this fails at once, where the download itself would retry for 23 seconds.
             with suppress(HfHubHTTPError):
                 get_hf_file_metadata(hf_hub_url(repository, name), timeout=constants.HF_HUB_ETAG_TIMEOUT)
-            outcome.append(Path(hf_hub_download(repository, name, tqdm_class=Reporter)))
+            outcome.append(Path(hf_hub_download(repository, name, cache_dir=hub_cache(), tqdm_class=Reporter)))
         except Exception as error:
             outcome.append(error)
 
@@ -137,6 +143,8 @@ def _cause(error: BaseException) -> str:
             status = link.response.status_code
             meaning = "it is missing or not public" if status in (401, 403, 404) else "try again later"
             return f"huggingface.co answered {status}: {meaning}."
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return UNTRUSTED.format(host="huggingface.co")
     if isinstance(error, OSError) and error.strerror:
         return f"the cache folder cannot be written ({error.strerror.lower()})."
     return "huggingface.co cannot be reached, or the connection broke. Check your connection and try again."

@@ -1,17 +1,21 @@
 """Writing a model in the stored format, so that its folder is a MODEL."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import safetensors.torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from vitscope.catalog.entries import Entry
+from vitscope.catalog.entries import EXPORTED, Entry
 from vitscope.catalog.stored import DESCRIPTION, describe
+from vitscope.errors import UsageError
 from vitscope.files import replacing
 from vitscope.models.model import Model
+
+IN_METADATA = "vitscope_model"
 
 
 def save_model(model: Model, folder: Path, entry: Entry | None = None) -> None:
@@ -20,6 +24,21 @@ def save_model(model: Model, folder: Path, entry: Entry | None = None) -> None:
     save_tensors(model.network.state_dict(), folder / "model.safetensors")
     with replacing(folder / DESCRIPTION) as draft:
         draft.write_text(describe(entry, model.labels), encoding="utf-8")
+
+
+def save_as_file(model: Model, path: Path) -> None:
+    """The description travels in the file's metadata, so the file is a MODEL by itself."""
+    if path.suffix.lower() != ".safetensors":
+        raise UsageError(f"{path}: the file's name must end in .safetensors.")
+    if model.random_weights or model.entry.architecture == EXPORTED:
+        raise UsageError(f"{model.title} has no trained weights to save, or is an exported file already.")
+    save_tensors(model.network.state_dict(), path, {IN_METADATA: describe(portable(model.entry), model.labels)})
+
+
+def description_in(path: Path) -> str | None:
+    with suppress(SafetensorError, OSError), safe_open(path, "pt") as file:
+        return (file.metadata() or {}).get(IN_METADATA)
+    return None
 
 
 def portable(entry: Entry) -> Entry:

@@ -20,6 +20,7 @@ from vitscope.errors import UsageError, VitscopeError, WeightsError
 from vitscope.models.checkpoints import Checkpoint, read_checkpoint
 from vitscope.models.downloads import hub_file, optional_hub_file
 from vitscope.models.fitting import entries_that_fit
+from vitscope.models.saving import description_in
 from vitscope.models.timm_models import published_labels, timm_config, timm_entry, with_published_weights
 from vitscope.models.transformers_models import transformers_entry, transformers_labels
 from vitscope.progress import Work
@@ -98,6 +99,9 @@ def _from_hub(repository: str) -> Work[Source]:
 def _from_path(path: Path) -> Source:
     if (path / DESCRIPTION).is_file():
         return replace(_from_choice(read_stored(path).choice), name=str(path))
+    if path.is_file() and (description := description_in(path)):
+        stored = read_stored(path, description)
+        return Source(str(path), path.name, stored.choice.entry, path, stored.labels)
     folder = path if path.is_dir() else path.parent
     if (folder / "config.json").is_file() and (
         path.is_dir() or path.name in ("model.safetensors", "pytorch_model.bin")
@@ -143,7 +147,7 @@ def _architecture_of(checkpoint: Checkpoint) -> Entry:
 
 def architectures_for(path: Path) -> list[str]:
     """The catalogue's ids that a file of weights fits. Empty, too, if the file says for itself what it is."""
-    if path.is_dir() or path.with_name("config.json").is_file():
+    if path.is_dir() or path.with_name("config.json").is_file() or description_in(path):
         return []
     checkpoint = read_checkpoint(path)
     return [] if checkpoint.args else [entry.id for entry in entries_that_fit(checkpoint.plain or checkpoint.averaged)]

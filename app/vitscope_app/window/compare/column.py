@@ -29,7 +29,7 @@ class Column(QWidget):
     def __init__(self, session: Session, request: Request) -> None:
         super().__init__()
         self._session = session
-        self.slot = ModelSlot(session.runner, request, session.device, self)
+        self.slot = ModelSlot(session.runner, request, session.device_name, self)
         self.inspection = Inspection(session, self.slot, self)
         self.lacks: str | None = None
         """Why it cannot show the class that the others do."""

@@ -50,7 +50,7 @@ _TEST = (
 class _Seat(QWidget):
     def __init__(self, session: Session, request: Request) -> None:
         super().__init__()
-        self.slot = ModelSlot(session.runner, request, session.device, self)
+        self.slot = ModelSlot(session.runner, request, session.device_name, self)
         self.slot.downloaded.connect(session.check_downloads)
         self.evaluator = Evaluator(session, self.slot, self)
         self.picker, self.remove = ModelPicker(session, self.slot), icon_button("close", "Remove this model")

@@ -64,7 +64,7 @@ class EvaluateWorkspace(Workspace):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self.slot = ModelSlot(session.runner, session.model.request, session.device, self)
+        self.slot = ModelSlot(session.runner, session.model.request, session.device_name, self)
         self.slot.downloaded.connect(session.check_downloads)
         self.evaluator = Evaluator(session, self.slot, self)
         self._selection: Selection | None = None

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import html
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
@@ -13,8 +15,9 @@ from vitscope.catalog.request import Request
 from vitscope.catalog.survey import DATASETS, published_accuracy
 from vitscope_app.phrases import download_size, giga, labelled_accuracy, megabytes, millions
 from vitscope_app.window.jobs import Job, Lane, Steps
-from vitscope_app.window.model_slot import import_torch
+from vitscope_app.window.model_slot import import_torch, load_apart
 from vitscope_app.window.models.stage_diagram import StageDiagram
+from vitscope_app.window.saving import save_in_background
 from vitscope_app.window.session import Session
 from vitscope_app.window.widgets.parts import boxed, button, column, label, row, tip
 
@@ -37,12 +40,14 @@ class Card(QScrollArea):
         self.open = button("Open in Inspect", self._open, "primary")
         self.load_file = button("Open weights file…", self._load_file)
         self.remove = button("Remove…", self._remove)
+        self.save = button("Save as a file…", self._save)
+        self.save.setToolTip(tip("One file with its classes and preprocessing, for a machine without a network."))
         layout = column(
             column(self.title, self.name, spacing=0),
             self.idea,
             self.paper,
             row(self.open, self.load_file, None),
-            column(row(label("Weights", "heading"), None, self.remove), self.weights, spacing=2),
+            column(row(label("Weights", "heading"), None, self.save, self.remove), self.weights, spacing=2),
             column(label("Figures", "heading"), self.figures, spacing=2),
             column(label("Stages", "heading"), self.diagram_note, self.diagram, spacing=2),
             column(label("How far to trust it", "heading"), self.trust, spacing=2),
@@ -89,6 +94,7 @@ class Card(QScrollArea):
         text = f"On this machine ({megabytes(path.stat().st_size)})." if path and here else texts[choice.availability]
         self.weights.setText(text)
         self.weights.setToolTip(tip(f"{path or ''}\nInput: {choice.preprocessing}".strip()))
+        self.save.setVisible(choice.weights is not None)
         self.remove.setVisible(path is not None and not is_bundled)
 
     def _work_out_stages(self) -> None:
@@ -112,6 +118,11 @@ class Card(QScrollArea):
     def _load_file(self) -> None:
         if self.choice:
             self._session.import_wanted.emit(self.choice.name, "")
+
+    def _save(self) -> None:
+        if choice := self.choice:
+            name, kinds = f"{choice.name}.safetensors", {"Model": [".safetensors"]}
+            save_in_background(self._session, self, name, kinds, partial(_save, Request(choice.name)))
 
     def _remove(self) -> None:
         if (choice := self.choice) is None:
@@ -153,6 +164,13 @@ def _stages(entry: Entry) -> Steps[list[Stage]]:
     from vitscope.measure.stages import measure_stages
 
     return measure_stages(entry)
+
+
+def _save(request: Request, path: Path) -> Steps[None]:
+    model = yield from load_apart(request, "cpu")
+    from vitscope.models.saving import save_as_file
+
+    save_as_file(model, path)
 
 
 def _remove(name: str) -> Steps[int]:

@@ -31,6 +31,7 @@ class Catalogue(QWidget):
         self._session = session
         self._choices: dict[str, Choice] = {}
         self.search = QLineEdit(placeholderText="Search by name or idea", clearButtonEnabled=True)
+        self.search.setAccessibleName("Search the models")
         self.category = combo("Category", {None: "All categories"} | {name: name for name in (*CATEGORIES, IMPORTED)})
         self.has_weights = QCheckBox("Has weights")
         self.count = label("", "muted")

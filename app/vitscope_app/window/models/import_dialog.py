@@ -61,6 +61,8 @@ class ImportDialog(QDialog):
         self.start.setDefault(True)
 
         basics = QFormLayout()
+        self.model.setAccessibleName("Model")
+        self.weights.setAccessibleName("Weights")
         basics.addRow("Model", row((self.model, 1), button("Folder…", self._ask_folder)))
         basics.addRow("Weights", row((self.weights, 1), button("File…", self._ask_weights)))
         basics.addRow("Class names", row((self.classes, 1), button("File…", self._ask_classes)))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -83,7 +81,7 @@ class Trainer(QObject):
         def arrive(run: Run) -> None:
             others = [str(each) for each in self._remembered() if each != run.folder]
             if run.folder.parent != runs_folder():
-                self._session.settings.set("runs", json.dumps([str(run.folder), *others][:_MOST_REMEMBERED]))
+                self._session.settings.set_json("runs", [str(run.folder), *others][:_MOST_REMEMBERED])
             self.runs = {run.folder: run, **self.runs}
             self.show(run.folder)
 
@@ -96,9 +94,7 @@ class Trainer(QObject):
         self._session.runner.start(Job(steps, Lane.FILES, slot=(self, "list"), interactive=True, on_done=self._list))
 
     def _remembered(self) -> list[Path]:
-        with suppress(ValueError, TypeError):
-            return [Path(each) for each in json.loads(self._session.settings.get("runs", "[]"))]
-        return []
+        return [Path(str(each)) for each in self._session.settings.get_json("runs", list[object]())]
 
     def _list(self, runs: list[Run]) -> None:
         live = {self.active: self.runs[self.active]} if self.active in self.runs and self.active else {}

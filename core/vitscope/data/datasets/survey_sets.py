@@ -13,7 +13,7 @@ from vitscope.data.datasets.dataset import Listing, Store
 from vitscope.data.datasets.trees import FolderTree
 from vitscope.data.url_downloads import download_url
 from vitscope.errors import DatasetError, UsageError
-from vitscope.home import home_folder
+from vitscope.home import cache_home
 from vitscope.progress import Progress, Work
 
 
@@ -52,7 +52,7 @@ SURVEY_SETS = {
 
 
 def datasets_folder() -> Path:
-    return home_folder() / "datasets"
+    return cache_home() / "datasets"
 
 
 def survey_set_named(name: str) -> SurveySet | None:

@@ -1,0 +1,82 @@
+"""The menu bar."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QUrl
+from PySide6.QtGui import QAction, QActionGroup, QDesktopServices, QKeySequence
+
+from vitscope.home import home_folder
+from vitscope_app.window.recent import RecentMenu
+from vitscope_app.window.theme import THEMES
+from vitscope_app.window.widgets.parts import action
+from vitscope_app.window.widgets.workspace import Workspace
+
+if TYPE_CHECKING:
+    from vitscope_app.window.shell import Shell
+
+Key, Role = QKeySequence.StandardKey, QAction.MenuRole
+
+
+class Menus:
+    def __init__(self, shell: Shell) -> None:
+        session, images, bar = shell.session, shell.session.images, shell.menuBar()
+        self._offered: list[QAction] = []
+        self.recent = RecentMenu(session.settings, shell.reopen, shell)
+        self._file = bar.addMenu("&File")
+        self._file.addActions([shell.open_images, shell.open_folder])
+        self._file.addAction(action(shell, "Open a &dataset…", shell.ask_dataset, "Ctrl+D"))
+        self._file.addMenu(self.recent)
+        self._file.addAction(action(shell, "&Close all images", images.clear, Key.Close))
+        self._file.addSeparator()
+        self._file.addAction(action(shell, "Import a &model…", shell.import_model, "Ctrl+I"))
+        self._file.addAction(action(shell, "Export the model to ONN&X…", shell.export_model, "Ctrl+Shift+E"))
+        self._file.addSeparator()
+        self._after_saving = self._file.addSeparator()
+        # Windows has no standard key for these two. On a Mac, Ctrl is Command and the role moves the item.
+        self._file.addAction(_with_role(action(shell, "&Quit", shell.close, "Ctrl+Q"), Role.QuitRole))
+        self._edit, self._paste = bar.addMenu("&Edit"), shell.paste
+        self._edit.addAction(shell.paste)
+        self._edit.addSeparator()
+        preferences = action(shell, "Pre&ferences…", shell.show_preferences, "Ctrl+,")
+        self._edit.addAction(_with_role(preferences, Role.PreferencesRole))
+
+        view = bar.addMenu("&View")
+        for number, name in enumerate(shell.rail.buttons, 1):
+            view.addAction(action(shell, f"&{name}", partial(shell.show_workspace, name), f"Ctrl+{number}"))
+        view.addSeparator()
+        view.addAction(action(shell, "&Next image", lambda: images.select(images.index + 1), "PgDown"))
+        view.addAction(action(shell, "&Previous image", lambda: images.select(images.index - 1), "PgUp"))
+        view.addSeparator()
+        self.themes = QActionGroup(shell)
+        for name in THEMES:
+            item = self.themes.addAction(action(shell, f"&{name.title()}", partial(session.set_theme, name)))
+            item.setData(name)
+            item.setCheckable(True)
+        view.addMenu("T&heme").addActions(self.themes.actions())
+
+        about = _with_role(action(shell, "&About ViTScope", shell.show_about), Role.AboutRole)
+        bar.addMenu("&Help").addActions([action(shell, "Show the folder of the &log and the runs", _show_home), about])
+
+    def show_theme(self, name: str) -> None:
+        for item in self.themes.actions():
+            item.setChecked(item.data() == name)
+
+    def offer(self, workspace: Workspace) -> None:
+        for item in self._offered:
+            self._file.removeAction(item)
+            self._edit.removeAction(item)
+        self._offered = [*workspace.saving, *workspace.copying]
+        self._file.insertActions(self._after_saving, workspace.saving)
+        self._edit.insertActions(self._paste, workspace.copying)
+
+
+def _with_role(item: QAction, role: QAction.MenuRole) -> QAction:
+    item.setMenuRole(role)
+    return item
+
+
+def _show_home() -> None:
+    QDesktopServices.openUrl(QUrl.fromLocalFile(home_folder()))
