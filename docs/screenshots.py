@@ -3,23 +3,84 @@
 xvfb-run -a -s "-screen 0 1440x900x24" .venv/bin/python docs/screenshots.py
 """
 
-import os
 import sys
 import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
 
+import numpy as np
+from PIL import Image
 from PySide6.QtWidgets import QWidget
 
-from harness import SAMPLES, real_window, settle
+from harness import SAMPLES, real_window, run_for, settle
+from vitscope.catalog.request import Request
 from vitscope.explain.grid_spec import GridSpec
 from vitscope.explain.grids import make_figure
 from vitscope.progress import finish
+from vitscope_app.window.shell import Shell
 from vitscope_app.window.theme import apply_theme
 
 IMAGES = Path(__file__).parent / "images"
 EYE = (172, 114)
+
+
+def save_hovering(shell: Shell) -> None:
+    frames = []
+    for x, y in ((172, 114), (240, 120), (315, 135), (290, 190), (262, 240), (200, 250), (130, 200), (120, 60)):
+        shell.inspect.inspection.hover((x, y))
+        run_for(0.1)
+        frames.append(Image.fromqpixmap(shell.grab()).convert("RGB").resize((960, 600), Image.Resampling.LANCZOS))
+    shell.inspect.inspection.hover(None)
+    frames[0].save(IMAGES / "hover.webp", save_all=True, append_images=frames[1:], duration=700, loop=0, quality=80)
+
+
+def write_parts(folder: Path) -> Path:
+    """A dataset of parts of the sample photos, under the ImageNet class of the whole."""
+    rng = np.random.default_rng(0)
+    for path, name in zip(SAMPLES, ("stone wall", "tabby", "espresso", "tripod"), strict=True):
+        photo = Image.open(path)
+        for split, count in (("train", 40), ("val", 8)):
+            (folder / split / name).mkdir(parents=True)
+            for number in range(count):
+                side = min(photo.size) * rng.uniform(0.5, 0.95)
+                left, top = (np.array(photo.size) - side) * rng.random(2)
+                photo.crop((left, top, left + side, top + side)).save(folder / split / name / f"{number}.jpg")
+    return folder
+
+
+def show_datasets(folder: Path) -> None:
+    with real_window() as shell:
+
+        def save(name: str) -> None:
+            settle(shell)
+            shell.grab().save(str(IMAGES / f"{name}.png"))
+
+        page = shell.show_workspace("Evaluate")
+        page.take(write_parts(folder / "photo parts"))
+        settle(shell)
+        page.run.click()
+        settle(shell)
+        page.tabs.setCurrentWidget(page.views["Confusion"])
+        save("evaluate")
+        compare = shell.show_workspace("Compare").on_dataset
+        compare.run.click()
+        save("compare-dataset")
+        shell.show_workspace("Evaluate").tabs.setCurrentWidget(merge := page.views["Merge"])
+        merge.measure.click()
+        settle(shell)
+        merge.slider.setValue(14)
+        settle(shell)
+        page.run.click()
+        save("merge")
+        setup = shell.show_workspace("Train").setup
+        setup.form.modes["scratch"].click()
+        setup.form.model.choose(Request("cct_2_3x2"))
+        setup.form.epochs.setValue(15)
+        setup.train.click()
+        settle(shell)
+        run_for(1)
+        save("train")
 
 
 def main() -> None:
@@ -38,6 +99,7 @@ def main() -> None:
             settle(shell)
 
         apply_theme("dark")
+        save_hovering(shell)
         inspect.inspection.pin(EYE)
         save("inspect")
         apply_theme("light")
@@ -65,5 +127,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as os.environ["VITSCOPE_HOME"]:
-        main()
+    with tempfile.TemporaryDirectory() as name:
+        show_datasets(Path(name))
+    main()

@@ -207,7 +207,7 @@ def test_the_reference_counts_on_imagenet(cli, name, counts):
         for more in ((), ("--labels", DATA / "real.json"))
     )
     found = [round(700 * plain["top1"]), round(700 * plain["top5"]), round(667 * real["top1"])]
-    print(name, found)
+    cli.tell(name, found)
     assert (plain["images"], real["images"], found) == (700, 667, pytest.approx(counts, abs=2))
 
 

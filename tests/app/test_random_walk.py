@@ -76,8 +76,11 @@ class Walker:
         elif isinstance(control, QAbstractButton):
             self._trigger(control.menu()) if getattr(control, "menu", bool)() else control.click()
         elif isinstance(control, QComboBox | QTabBar) and control.count():
-            control.setCurrentIndex(index := rng.randrange(control.count()))
-            if isinstance(control, QComboBox):
+            index = rng.randrange(control.count())
+            if isinstance(control, QTabBar):
+                control.setCurrentIndex(index)
+            elif control.model().flags(control.model().index(index, 0)) & Qt.ItemFlag.ItemIsEnabled:
+                control.setCurrentIndex(index)
                 control.activated.emit(index)
         elif isinstance(control, QSlider):
             control.setValue(rng.randint(control.minimum(), control.maximum()))
@@ -105,6 +108,9 @@ class Walker:
             session.runner.cancel(job)
         window.shell.show_workspace("Inspect").tabs.setCurrentIndex(0)
         window.settle()
+        if not (session.model.loaded and session.model.loaded.model.labels):
+            session.model.choose(Request(self.rng.choice(MODELS[:3])))
+            window.settle()
         if session.images.photo and (loaded := session.model.loaded) and loaded.model.labels:
             assert loaded.model.name == session.model.request.name
             expected = vitscope.Classifier(loaded.model).predict([vitscope.read_image(session.images.current)])[0]

@@ -6,7 +6,6 @@ import sys
 import numpy as np
 import pytest
 from PIL import ImageGrab
-from scipy.ndimage import binary_erosion
 
 from support.display import has_virtual_display, virtual_display
 from support.files import SAMPLES
@@ -16,7 +15,7 @@ PHOTO = SAMPLES / "photographer.jpg"
 
 
 @pytest.mark.skipif(not has_virtual_display(), reason="needs Xvfb and xdotool")
-def test_the_heatmap_appears_follows_the_pointer_and_the_program_quits_cleanly(qtbot, open_window):
+def test_the_heatmap_appears_follows_the_pointer_and_the_program_quits_cleanly(qtbot, open_window, tmp_path):
     real_model("vit_base_patch16_224")
     twin = open_window("resnet18", "random")  # tells where the photo lies in a window of this size
     twin.shell.resize(1280, 800)
@@ -35,14 +34,19 @@ def test_the_heatmap_appears_follows_the_pointer_and_the_program_quits_cleanly(q
         def heat_is_near(x, y):
             """The photo is grey, so anything yellow is the top of the colour scale."""
             pixels = np.asarray(ImageGrab.grab((left, top, right, bottom), xdisplay=environment["DISPLAY"])).astype(int)
-            yellow = (pixels[..., 1] - pixels[..., 2] > 60) & (pixels[..., 1] > 130)
-            hot = np.argwhere(binary_erosion(yellow))  # without the coloured fringes of text
+            hot = np.argwhere((pixels[..., 1] - pixels[..., 2] > 60) & (pixels[..., 1] > 130))
             return len(hot) > 200 and bool(np.abs(np.median(hot, axis=0) - (y - top, x - left)).max() < 70)
 
+        def is_grey():
+            pixels = np.asarray(ImageGrab.grab((left, top, right, bottom), xdisplay=environment["DISPLAY"]))
+            return bool(np.ptp(pixels, axis=2).max() < 10 and pixels.std() > 30)
+
+        environment["VITSCOPE_HOME"] = str(tmp_path / "own")  # or it would start with the twin's model
         xdotool("mousemove", 700, 5)
         command = [sys.executable, "-m", "vitscope_app", PHOTO]
         with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as program:
             try:
+                qtbot.waitUntil(is_grey, timeout=120_000)  # the samples of the empty window are yellow too
                 qtbot.waitUntil(lambda: heat_is_near(*tripod), timeout=120_000)
                 xdotool("mousemove", *coat)
                 qtbot.waitUntil(lambda: heat_is_near(*coat), timeout=30_000)

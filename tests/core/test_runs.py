@@ -304,7 +304,7 @@ def marked_at_an_edge(path, train, val):
 def test_a_mark_near_an_edge_is_learnt_with_the_defaults(cli, tmp_path, options):
     real_model("resnet18" if "resnet18" in options else "vit_small_patch14_dinov2")
     found = cli("train", marked_at_an_edge(tmp_path / "marks.zip", 40, 20), "--json", *options).json
-    print(options, found["top1"], found["recall"])
+    cli.tell(options, found["top1"], found["recall"])
     assert found["top1"] >= 0.9
 
 
@@ -321,7 +321,7 @@ def test_a_mark_near_an_edge_is_learnt_with_the_defaults(cli, tmp_path, options)
 def test_flowers_with_the_defaults(cli, model, mode, least):
     real_model(model)
     found = cli("train", DATA / "flowers.zip", "-m", model, "--mode", mode, "--json").json
-    print(model, mode, found["top1"])
+    cli.tell(model, mode, found["top1"])
     assert (found["split"], found["top1"] >= least) == ("val", True)
     assert cli("evaluate", DATA / "flowers.zip", "-m", found["run"], "--json", "--fresh").json["top1"] == found["top1"]
 

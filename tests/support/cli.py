@@ -27,4 +27,10 @@ def cli(capsys):
             status = stop.code
         return Outcome(status, *capsys.readouterr())
 
+    def tell(*figures):
+        """Past the capture, for the figures of the manual."""
+        with capsys.disabled():
+            print(*figures)
+
+    run.tell = tell
     return run

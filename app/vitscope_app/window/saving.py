@@ -19,7 +19,7 @@ def save_picture(session: Session, widget: QWidget, name: str) -> None:
     picture = QPixmap(widget.size() * 2)
     picture.setDevicePixelRatio(2)  # sharp enough for a slide
     picture.fill(widget.palette().window().color())
-    widget.render(picture)
+    QWidget.render(widget, picture)  # a chart has a `render` of its own, which takes no picture
 
     def write(path: Path) -> None:
         with replacing(path) as draft:

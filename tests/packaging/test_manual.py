@@ -1,0 +1,82 @@
+"""The manual's samples run as they are printed, with tiny models under the real ones' names."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+import torch
+
+from support.datasets import colour_files, ranked_files, write_zip
+from support.files import CHECKOUT, SAMPLES
+from vitscope.catalog import listing
+from vitscope_app.cli.main import COMMANDS
+
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+STAND_INS = {
+    "vit_base_patch16_224": "vit",
+    "deit_small_patch16_224": "other-vit",
+    "vit_small_patch14_dinov2": "backbone",
+    "resnet18": "cnn",
+    "resnet50": "cnn",
+}
+# The tests of the bootstrap script and of the model list, CI itself and the installers' workflow run these.
+RUN_ELSEWHERE = ("python packaging/", "bash .ci/run", "sudo python3 packaging/", ".venv/bin/python docs/")
+
+
+def samples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
+
+
+@pytest.fixture
+def workplace(tiny, no_child, tmp_path, monkeypatch):
+    stand_ins = tuple(replace(listing.find(small).entry, id=name) for name, small in STAND_INS.items())
+    everything = stand_ins + listing.entries()
+    monkeypatch.setattr(listing, "entries", lambda: everything)
+    monkeypatch.chdir(tmp_path)
+    for name in ("photo.jpg", "cat.jpg"):
+        shutil.copy(SAMPLES / "cat.jpg", name)
+    write_zip(tmp_path / "photos.zip", ranked_files(tiny()))
+    write_zip(tmp_path / "parts.zip", colour_files())
+    write_zip(tmp_path / "cifar10.zip", colour_files({"train": 5, "test": 2}))
+    torch.save(tiny("other-vit").network.state_dict(), "best.pth")
+    (tmp_path / "names.txt").write_text("\n".join(f"part {number}x" for number in range(1000)))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if samples(page, "sh")], ids=lambda page: page.name)
+def test_its_commands_run(page, workplace, cli):
+    for line in "".join(samples(page, "sh")).splitlines():
+        program, *words = shlex.split(line, comments=True)
+        if line.startswith(RUN_ELSEWHERE):
+            assert (CHECKOUT / next(word for word in words if "/" in word)).is_file()
+        elif program == "python":
+            subprocess.run([sys.executable, *words], check=True)
+        else:
+            result = cli(*words)
+            assert (program, result.status) == ("vitscope", 0), result.err
+
+
+def test_its_python_runs(workplace, capsys):
+    for code in [code for page in PAGES for code in samples(page, "python") if code.startswith("import vitscope")]:
+        exec(code, {})
+    assert capsys.readouterr().out.strip()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_its_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_its_flags_exist_and_the_reference_has_every_command(cli):
+    reference = (CHECKOUT / "docs" / "reference.md").read_text(encoding="utf-8")
+    for name in COMMANDS:
+        row = next(line for line in reference.splitlines() if line.startswith(f"| `vitscope {name}"))
+        assert set(re.findall(r"--[a-z-]+", row)) <= set(re.findall(r"--[a-z-]+", cli(name, "--help").out))
