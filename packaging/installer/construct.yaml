@@ -8,7 +8,7 @@ channels:
   - conda-forge
 channels_remap:  # the installation must not remember a folder of the machine that built it
   - src: {{ environ["VITSCOPE_CHANNEL"] }}
-    dest: vitscope
+    dest: https://vitscope.invalid
 specs:
   - vitscope
   - pytorch * cpu*

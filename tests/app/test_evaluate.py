@@ -9,6 +9,7 @@ from PySide6.QtGui import QPolygonF
 from PySide6.QtWidgets import QApplication, QFileDialog, QLabel
 
 from support.datasets import ranked_files, write_tree, write_zip
+from support.files import SAMPLES
 from support.window import Gate
 from vitscope.catalog.request import Request
 from vitscope.engines.engine import TorchEngine
@@ -225,3 +226,44 @@ def test_compare_shows_accuracy_cost_the_test_and_the_disagreements(window, page
     assert (len(compare.pairs), compare.side.count()) == (3, 6)
     window.click(compare.seats[0].remove)
     assert [each.title for each in compare.chart.entrants] == ["CNN", "OTHER-VIT"]
+
+
+def test_merging_is_pictured_measured_and_applied(window, page):
+    merge = show(window, page, "Merge")
+    window.click(merge.measure)
+    window.settle()
+    assert [(each.merge, each.top1.count) for each in merge.trades] == [(count, 30) for count in (0, 4, 8, 12, 16)]
+    assert merge.trades[0].top1.hits == 15
+    merge.slider.setValue(8)
+    window.settle()
+    assert (merge.amount.text(), len(merge.photo.pictures)) == ("8 per layer: 40 of 64 tokens are left", 1)
+    evaluate(window, page)
+    assert page.evaluator.evaluation.engine == "torch fp32, 8 tokens merged per layer"
+
+
+def test_fast_is_skipped_for_a_small_job_and_used_once_it_is_prepared(window, page, cli, quickest, tmp_path):
+    quickest("ONNX Runtime fp32")
+    window.shell.status.fast.click()
+    evaluate(window, page)
+    assert (page.evaluator.evaluation.engine, "too small" in page.banner.text.text()) == ("torch fp32", True)
+    cli("evaluate", tmp_path / "data.zip", "-m", "vit", "--fast")
+    evaluate(window, page)
+    assert page.headline["Images per second"].remark.text() == "ONNX Runtime fp32"
+
+
+def test_engines_are_timed_and_an_export_opens_in_inspect(window, page, no_child, tmp_path, monkeypatch):
+    monkeypatch.setattr("vitscope.engines.timing._MOST_RUNS", 1)
+    compare = window.shell.show_workspace("Compare")
+    compare.tabs.setCurrentWidget(compare.speed)
+    window.click(compare.speed.run)
+    window.settle()
+    assert len(compare.speed.table.keys) >= 3
+    dialog = window.shell.export_model()
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "mine"), ""))
+    window.click(dialog.start)
+    window.settle()
+    assert "It matches torch" in dialog.state.text()
+    dialog.close()
+    window.shell.open_paths([tmp_path / "mine.onnx"])
+    window.open(SAMPLES / "cat.jpg")
+    assert (window.session.model.title, window.view.heatmap.method) == ("VIT (mine.onnx)", "occlusion")

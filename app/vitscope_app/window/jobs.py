@@ -59,6 +59,14 @@ class Job:
     done_at_start: int = field(default=0, init=False)
     started: float = field(default_factory=time.monotonic, init=False)
 
+    @property
+    def seconds_left(self) -> float | None:
+        """At its pace so far, once that is known."""
+        progress, elapsed = self.progress, time.monotonic() - self.started
+        if progress and progress.total and progress.done > self.done_at_start and elapsed > 2:
+            return elapsed * (progress.total - progress.done) / (progress.done - self.done_at_start)
+        return None
+
 
 @dataclass(frozen=True)
 class _Result:

@@ -34,7 +34,7 @@ class Preferences(QDialog):
         done = button("Close", self.accept)
         done.setDefault(True)
         self.setLayout(column(form, row(None, done), margin=14, spacing=12))
-        self.setMinimumWidth(540)
+        self.resize(540, 200)
         self.device.activated.connect(lambda: session.set_device(self.device.currentData()))
         self.theme.activated.connect(lambda: session.set_theme(self.theme.currentData()))
         self._show_cache()

@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import IO
 
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps, UnidentifiedImageError, features
 
 from vitscope.data.colour import raw_mode, to_srgb
 from vitscope.data.hdr import HEADER_BYTES, tone_map
@@ -69,6 +69,8 @@ def _open_image(file: IO[bytes], header: bytes, path: Path | str) -> Image.Image
             f"{path}: HEIC photos need ViTScope's optional extra 'heic'. "
             "Install it with `pip install pillow-heif`, or save the photo as JPEG."
         )
+    if header[4:8] == b"ftyp" and b"avif" in header[:64] and not features.check("avif"):
+        raise ImageError(f"{path}: this build of Pillow cannot read AVIF. Save the photo as JPEG or PNG.")
     return Image.open(file, formats=("HEIF",) if is_heic else _FORMATS)
 
 

@@ -10,8 +10,8 @@ from vitscope.models.preprocessing import frame, prepare
 _CELL = 32
 
 
-def picture_merging(model: Model, image: Image.Image, merge: int) -> tuple[Image.Image, int, int]:
-    """Joined patches take their mean colour, and a line runs between tokens. Also the tokens left, and at first."""
+def picture_merging(model: Model, image: Image.Image, merge: int) -> tuple[Image.Image, Image.Image, int, int]:
+    """What the model sees, and the same with joined patches in their mean colour; the tokens left, and at first."""
     groups = patch_groups(model.network, model.batch([prepare(image, model.preprocessing)]), merge).numpy()
     seen = Image.fromarray(frame(image, model.preprocessing)[0].transpose(1, 2, 0).squeeze()).convert("RGB")
     pixels = np.array(seen.resize((_CELL * groups.shape[1], _CELL * groups.shape[0]), Image.Resampling.BICUBIC))
@@ -21,4 +21,4 @@ def picture_merging(model: Model, image: Image.Image, merge: int) -> tuple[Image
         pixels[owner == number] = pixels[owner == number].mean(axis=0)
     for axis in (0, 1):
         pixels[owner != np.roll(owner, 2, axis)] = 255
-    return Image.fromarray(pixels), len(numbers), groups.size
+    return seen, Image.fromarray(pixels), len(numbers), groups.size

@@ -241,6 +241,8 @@ class OnDataset(Workspace):
             self.side.addItems(texts)
         for place, text in enumerate(texts):
             self.side.setItemText(place, text)
+        if (chosen := self._chosen()) and not len(chosen[2]) and len(chosen[0].only_first) + len(chosen[0].only_second):
+            self.side.setCurrentIndex(self.side.currentIndex() ^ 1)  # the same pair's other side has images
         self.side.setVisible(bool(texts))
         self._show_side(keep_place=True)
 

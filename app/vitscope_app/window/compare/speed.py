@@ -109,11 +109,14 @@ class Speed(Workspace):
                 fastest = max(fastest, 1 / many.low)
         headers = ["Model", "Engine", "One image (ms)", "Images per second", "Batch", "Against fp32"]
         self.table.show_rows(headers, rows, range(2, 6))
+        self.table.setMaximumHeight(
+            self.table.horizontalHeader().sizeHint().height() + self.table.verticalHeader().length() + 4
+        )
         self.chart.getAxis("left").setTicks([ticks])
         self.chart.getAxis("left").setWidth(
             12 + max((self.fontMetrics().horizontalAdvance(text) for _, text in ticks), default=0)
         )
-        self.chart.setRange(xRange=(0, 1.03 * fastest), yRange=(0.4 - max(4, len(ticks)), 0.6), padding=0)
+        self.chart.setRange(xRange=(0, 1.03 * fastest), yRange=(0.4 - max(6, len(ticks)), 0.6), padding=0)
 
 
 def _benchmark(request: Request, device: str) -> Steps[list[Timing]]:

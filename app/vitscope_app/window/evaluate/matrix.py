@@ -156,6 +156,8 @@ class Matrix(QWidget):
                 and width >= self.fontMetrics().horizontalAdvance(f"{sums.max():.0f}") + 2
             ):
                 for row, column in np.argwhere(sums).tolist():
+                    painter.setPen(theme.panel)  # or two neighbours of one colour would look like one cell
+                    painter.drawRect(QRectF(area.left() + column * width, row * height, width, height))
                     painter.setPen(theme.on_accent if strength[row, column] > 0.62 else theme.text)
                     place = QRectF(area.left() + column * width, row * height, width, height)
                     painter.drawText(place, _CENTRED, f"{sums[row, column]:.0f}")

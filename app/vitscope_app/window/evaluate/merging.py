@@ -35,6 +35,7 @@ class MergingView(View):
         super().__init__(session, evaluator)
         self.slider, self.amount = slider("Tokens merged per layer", 0), label()
         self.photo = PictureRow("The merged tokens", places=1)
+        self.original = PictureRow("What the model sees", places=1)
         self.other = button("Another image", self._next_image)
         self.measure = button("Measure five settings", self._measure)
         self.chart = Chart("Accuracy against speed")
@@ -45,7 +46,9 @@ class MergingView(View):
         self._turn = 0
         self._pictured: object = None
         self._measured: object = None
-        body = row((column((self.photo, 1), self.other), 2), (column((self.chart, 1), self.measure), 3))
+        body = row(
+            (column((self.photo, 1), (self.original, 1), self.other), 2), (column((self.chart, 1), self.measure), 3)
+        )
         self.lay_out(_EXPLANATION, row((self.slider, 1), self.amount), (body, 1))
         self.slider.valueChanged.connect(self._slide)
         self.slider.sliderReleased.connect(self._slide)
@@ -95,18 +98,19 @@ class MergingView(View):
         self._pictured = subject
         self.session.runner.drop(self)
         if not (loaded and loaded.most_merged and data.dataset):
-            self._show_picture((None, ""))
+            self._show_picture(([], ""))
             return
         image = int(np.random.default_rng(self._turn).choice(data.dataset.images_of(data.split)))
         job = Job(_picture(loaded.model, data.dataset, image, merge), Lane.DEVICE, slot=self, interactive=True)
         job.on_done, job.on_error = (
             self._show_picture,
-            lambda _: self._show_picture((None, "This image cannot be read")),
+            lambda _: self._show_picture(([], "This image cannot be read")),
         )
         self.session.runner.start(job)
 
-    def _show_picture(self, found: tuple[Image.Image | None, str]) -> None:
-        self.photo.show_images([found[0]] if found[0] else [])
+    def _show_picture(self, found: tuple[list[Image.Image], str]) -> None:
+        self.original.show_images(found[0][:1])
+        self.photo.show_images(found[0][1:])
         self.amount.setText(found[1])
 
     def _measure(self) -> None:
@@ -130,7 +134,7 @@ class MergingView(View):
             xs, ys, pen=pg.mkPen(SERIES[0], width=2), symbol="o", symbolSize=8, symbolBrush=SERIES[0], symbolPen=None
         )
         for trade, x, y in zip(self.trades, xs, ys, strict=True):
-            text = pg.TextItem(str(trade.merge), colours().text, anchor=(0.5, 1.1))
+            text = pg.TextItem(str(trade.merge), colours().text, anchor=(-0.1, 1))
             text.setPos(x, y)
             self.chart.addItem(text)
         self.chart.setToolTip(tip("\n".join(f"{each.engine}: {with_interval(each.top1)}" for each in self.trades)))
@@ -139,12 +143,12 @@ class MergingView(View):
         )
 
 
-def _picture(model: Model, dataset: Dataset, image: int, merge: int) -> Steps[tuple[Image.Image, str]]:
+def _picture(model: Model, dataset: Dataset, image: int, merge: int) -> Steps[tuple[list[Image.Image], str]]:
     yield from import_torch("explain.merged_tokens")
     from vitscope.explain.merged_tokens import picture_merging
 
-    picture, left, before = picture_merging(model, dataset.read(image), merge)
-    return picture, f"{merge} per layer: {left} of {before} tokens are left"
+    *pictures, left, before = picture_merging(model, dataset.read(image), merge)
+    return pictures, f"{merge} per layer: {left} of {before} tokens are left"
 
 
 def _sweep(model: Model, dataset: Dataset, split: str, match: Match, fast: bool) -> Steps[list[Trade]]:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QFrame, QLabel, QMessageBox, QScrollArea
 
 from vitscope.catalog.entries import TRUST, Choice, Entry
@@ -62,6 +62,13 @@ class Card(QScrollArea):
         session.downloads_changed.connect(self._show_weights)
         session.device_found.connect(self._work_out_stages)
 
+    def changeEvent(self, event: QEvent) -> None:
+        super().changeEvent(event)
+        if event.type() == QEvent.Type.PaletteChange and getattr(self, "choice", None):
+            links = self.paper.text()  # they keep the colour that they were first given
+            self.paper.clear()
+            self.paper.setText(links)
+
     def show_choice(self, choice: Choice) -> None:
         self.choice, entry = choice, choice.entry
         self.title.setText(choice.title)
@@ -86,7 +93,7 @@ class Card(QScrollArea):
         here = path is not None and path.is_file() and not is_bundled
         texts = {
             "imported": "Its file of weights is missing.",
-            "bundled": f"They come with ViTScope. {labelled_accuracy(choice)}",
+            "bundled": f"They come with ViTScope: {labelled_accuracy(choice) or 'no download is needed'}.",
             "download": f"Downloaded when you open it ({download_size(choice)}).",
             "by hand": "Fetch the file from the authors, and open it here. Until then the weights are random.",
             "none": "None have been released, so it opens with random weights.",

@@ -133,6 +133,10 @@ class RunView(QWidget):
             return
         if (job := trainer.job) and trainer.shown == trainer.active:
             self.state.setText("Paused" if job.paused else (job.progress and job.progress.stage) or "Preparing…")
+            if job.progress and job.progress.unit == "images" and job.progress.total and not job.paused:
+                self.state.setText(f"{job.progress.stage}: {job.progress.done:,} of {job.progress.total:,} images")
+                if not trainer.pulses and (left := job.seconds_left) is not None:
+                    self.tiles["Time"].show_figure(f"{duration(left)} left", "of this stage")
             if trainer.pulses and run:
                 pulse = trainer.pulses[-1]
                 self.tiles["Images per second"].show_figure(f"{pulse.images_per_second:,.1f}", run.record.precision)

@@ -1,6 +1,5 @@
 """The real device on the left, and the running jobs on the right."""
 
-import time
 
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QCheckBox, QProgressBar, QStatusBar, QWidget
@@ -93,11 +92,9 @@ def _amount(job: Job) -> str:
     if not progress.total:
         return spell(progress.done)
     text = f"{spell(progress.done)} of {spell(progress.total)}"
-    elapsed = time.monotonic() - job.started
     if job.paused:
         text += " · paused"
-    elif progress.done > job.done_at_start and elapsed > 2:
-        left = elapsed * (progress.total - progress.done) / (progress.done - job.done_at_start)
+    elif (left := job.seconds_left) is not None:
         minutes, seconds = divmod(round(left), 60)
         text += f" · {minutes}:{seconds:02} left"
     return text
