@@ -104,9 +104,8 @@ def convert(model: Model, sample: np.ndarray | None, target: str, int8: bool, me
     with tempfile.TemporaryDirectory() as folder:
         made = Path(folder, "model.onnx")
         yield Progress(0, stage="Quantising" if int8 else "Writing")
-        write_graph(
-            graph, made, model, pixels[:: -(-len(pixels) // _EXAMPLES)] if int8 else None, narrow=True
-        )  # for any processor
+        examples = pixels[:: -(-len(pixels) // _EXAMPLES)] if int8 else None
+        write_graph(graph, made, model, examples, narrow=True)  # for any processor
         del graph
         exported = TorchEngine((yield from load_model(Request(str(made)), torch.device("cpu"))))
         exact = yield from outputs_of(TorchEngine(model, merge=merge), framed, "Running torch")

@@ -154,7 +154,8 @@ def test_a_damaged_foreign_or_later_file_says_which_it_is(tiny, no_child, out):
 
 @pytest.mark.parametrize("entry", family_sweep({"cct_2_3x2"}))
 def test_every_family_exports(entry, no_child, out):
-    model = untrained(entry.id)
+    # With stronger random branches HaloNet is chaotic: torch's own float32 and float64 then differ by 0.3.
+    model = untrained(entry.id, 0.02 if entry.family == "HaloNet" else 0.1)
     finish(export(model._model, out))
     session = open_session(out.read_bytes(), torch.get_num_threads())
     for batch in (1, 3):

@@ -3,13 +3,13 @@ import psutil
 import pytest
 import torch
 
-from support.datasets import colour_files, opened, ranked_files, write_tree
+from support.datasets import colour_files, ranked_files, write_tree
 from support.files import DATA, SAMPLES, needs_data
 from support.models import real_model, untrained
 from vitscope.engines import conversion, kinds
 from vitscope.engines.engine import TorchEngine
 from vitscope.engines.fast import fast_engine
-from vitscope.engines.samples import bundled_examples, dataset_sample, file_sample
+from vitscope.engines.samples import bundled_examples, file_sample
 from vitscope.engines.trials import Bench, agreement, cosines
 from vitscope.models.preprocessing import normalise
 from vitscope.progress import finish
@@ -160,11 +160,12 @@ def test_benchmark_times_each_engine(cli, tiny, no_child):
 
 @pytest.mark.slow
 @needs_data
-def test_int8_agrees_on_real_photos(no_child, quickest):
+def test_int8_costs_resnet_50_under_a_point(cli, quickest):
     quickest(INT8)
-    dataset = opened(DATA / "imagenet_val.zip")
-    sample = dataset_sample(dataset, dataset.images_of("all"))
-    assert finish(fast_engine(real_model("resnet50")._model, sample)).name == INT8
+    real_model("resnet50")
+    result = cli("evaluate", DATA / "imagenet_val.zip", "-m", "resnet50", "--fast", "--json")
+    cli.tell(result.json["top1"], result.err)
+    assert (result.json["engine"], result.json["top1"]) == (INT8, pytest.approx(601 / 700, abs=0.01))
 
 
 @pytest.mark.gpu

@@ -66,11 +66,11 @@ def real_model(name):
         pytest.skip(f"needs the network once: {error}")
 
 
-def untrained(name):
+def untrained(name, gain=0.1):
     model = vitscope.load(name, "random", "cpu")
     for key, parameter in model.network.named_parameters():
         if parameter.ndim == 1 and key.endswith("weight") and not parameter.any():
-            parameter.data.fill_(0.1)  # a norm that starts at zero would switch its branch off
+            parameter.data.fill_(gain)  # a norm that starts at zero would switch its branch off
     return model
 
 

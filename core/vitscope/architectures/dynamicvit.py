@@ -57,7 +57,8 @@ class DynamicViT(TokenNetwork):
         keep = self.score_predictor[stage](patches, torch.ones_like(patches[..., 0]))[..., 0]
         count = int(layout.grid[0] * layout.grid[1] * self.keep_rate ** (stage + 1))
         best = keep.topk(max(1, count), dim=1).indices
-        x = torch.cat([x[:, :1], patches.take_along_dim(best[..., None], dim=1)], dim=1)
+        # Not take_along_dim, which would fix the batch size of an export.
+        x = torch.cat([x[:, :1], patches.gather(1, best[..., None].expand(-1, -1, x.shape[-1]))], dim=1)
         return x, replace(layout, kept=best if layout.kept is None else layout.kept.gather(1, best))
 
     def _mask(self, stage: int, x: Tensor, layout: Layout) -> tuple[Tensor, Layout]:

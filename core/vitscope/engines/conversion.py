@@ -1,16 +1,19 @@
 """From a model to an ONNX graph, in float32 or int8. It holds the interpreter for long, so it runs in a child."""
 
-import copy
 import warnings
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import torch
-from onnxruntime import quantization
 from torch import nn
+from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 
 from vitscope.engines.merging import Runner, is_plain_vit
+from vitscope.engines.quantising import quantise_convolutions, quantise_products
 from vitscope.errors import VitscopeError
 from vitscope.models.model import Model
 from vitscope.models.onnx_models import INPUT, OUTPUTS
@@ -26,7 +29,7 @@ def to_onnx(model: Model, merge: int = 0, *, portable: bool = True) -> onnx.Mode
     runner = Runner(model.network, has_classes=model.entry.has_classes, merge=merge, as_one_node=is_new).eval()
     # A batch of 1 would be taken as fixed.
     example = torch.zeros(2, *model.preprocessing.input_shape, device=model.device)
-    with warnings.catch_warnings(), torch.no_grad():
+    with warnings.catch_warnings(), torch.no_grad(), _FourAxes():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
             runner,
@@ -52,37 +55,22 @@ def _is_convolutional(network: nn.Module) -> bool:
     return convolutions > linear
 
 
-class _Examples(quantization.CalibrationDataReader):
-    def __init__(self, pixels: np.ndarray) -> None:
-        self._batches = ({INPUT: image[None]} for image in pixels)
-
-    def get_next(self) -> dict[str, np.ndarray] | None:
-        return next(self._batches, None)
-
-
 def write_graph(graph: onnx.ModelProto, path: Path, model: Model, examples: np.ndarray | None, *, narrow: bool) -> None:
-    """In int8 if there are `examples`. They fix a CNN's ranges, while a transformer's are found as it runs.
-
-    `narrow` keeps the weights to 7 bits, since without VNNI the sums of 8-bit products can saturate.
-    """
+    """In int8 if there are `examples`. `narrow` is for a processor without VNNI."""
     if examples is None:
         onnx.save(graph, path)
-        return
-    graph = copy.deepcopy(graph)
-    del graph.graph.value_info[:]  # the quantiser rewrites nodes, and then trips over their old shapes
-    if _is_convolutional(model.network):
-        quantization.quantize_static(
-            graph,
-            path,
-            _Examples(examples),
-            op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool"],
-            per_channel=True,
-            reduce_range=narrow,
-            activation_type=quantization.QuantType.QUInt8,
-            extra_options={"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.05},
-        )
+    elif _is_convolutional(model.network):
+        quantise_convolutions(graph, path, examples, narrow=narrow)
     else:
-        for node in (node for node in graph.graph.node if node.op_type == "Gelu"):
-            del node.attribute[:]  # the approximation is quicker, and errs far less than int8 does
-            node.attribute.append(onnx.helper.make_attribute("approximate", "tanh"))
-        quantization.quantize_dynamic(graph, path, ["MatMul"], per_channel=True, reduce_range=narrow)
+        quantise_products(graph, path, narrow=narrow)
+
+
+class _FourAxes(TorchFunctionMode):
+    """The exporter takes attention only as (B, heads, N, d), and NesT's has an axis for its blocks too."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
+        if func is F.scaled_dot_product_attention and len(args) == 3 and args[0].ndim > 4:
+            return func(*(each.flatten(1, -3) for each in args), **(kwargs or {})).unflatten(1, args[0].shape[1:-2])
+        return func(*args, **(kwargs or {}))

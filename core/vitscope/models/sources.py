@@ -45,14 +45,15 @@ def identify(name: str) -> Work[Source]:
     if choice := lookup(name):
         return _from_choice(choice)
     path = Path(name).expanduser()
-    config = timm_config(name.strip().lower()) if re.fullmatch(r"[\w.-]+", name.strip()) else None
+    is_file = name.lower().endswith(WEIGHTS_SUFFIXES)  # the end of resnet18.pth is no tag of timm's
+    config = timm_config(name.strip().lower()) if re.fullmatch(r"[\w.-]+", name.strip()) and not is_file else None
     if config is not None:
         return _from_timm(name.strip().lower(), config)
     if name and os.path.exists(path):  # noqa: PTH110 (Path.exists raises on some names)
         with blaming(path):
             return _from_path(path)
     # A mistyped path must not be sent to huggingface.co.
-    is_path = name.lower().endswith(WEIGHTS_SUFFIXES) or os.path.isdir(path.parent)  # noqa: PTH112
+    is_path = is_file or os.path.isdir(path.parent)  # noqa: PTH112
     if (match := _HUB_ID.fullmatch(name.strip())) and not is_path:
         with blaming(match[1]):
             return (yield from _from_hub(match[1]))

@@ -1,6 +1,5 @@
 """The real device on the left, and the running jobs on the right."""
 
-
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QCheckBox, QProgressBar, QStatusBar, QWidget
 
