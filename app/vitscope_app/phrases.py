@@ -64,6 +64,10 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} hours"
 
 
+def over_seeds(mean: float | None, deviation: float | None) -> str:
+    return "–" if mean is None else f"{mean:.1%}" + (f" ± {100 * deviation:.1f}" if deviation is not None else "")
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 

@@ -18,7 +18,7 @@ from vitscope.catalog.request import RANDOM, Request
 from vitscope.engines.devices import choose_device
 from vitscope.explain.analysis import Analysis
 from vitscope.explain.heatmap import Heatmap
-from vitscope.models.blueprint import resolve
+from vitscope.models.blueprint import require_room_for, resolve
 from vitscope.models.loading import load_model
 from vitscope.models.model import Model
 from vitscope.models.preprocessing import prepare
@@ -137,4 +137,7 @@ def load(
 
 def create_network(id: str, num_classes: int | None = None) -> nn.Module:
     """A model's network with random weights: (B, 3, H, W) -> logits."""
-    return build_network(finish(resolve(Request(id, RANDOM))).entry, num_classes)
+    entry = finish(resolve(Request(id, RANDOM))).entry
+    if entry.architecture != EXPORTED:
+        require_room_for(entry, entry.title)
+    return build_network(entry, num_classes)

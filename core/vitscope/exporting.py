@@ -114,14 +114,14 @@ def convert(model: Model, sample: np.ndarray | None, target: str, int8: bool, me
             found = np.concatenate([found, (yield from outputs_of(exported, framed[4:], "Checking the export"))])
         difference, share = float(np.abs(found - exact).max()), agreement(found, exact, has_classes=bool(model.labels))
         # Float32 keeps seven digits, so outputs far above the usual ten get a wider margin.
-        if not int8 and not difference <= TOLERANCE * max(1, np.abs(exact).max() / 100):
+        is_rounded = int8 or "low_bits" in model.entry.options  # a last digit can then tip a value to the next level
+        if not is_rounded and not difference <= TOLERANCE * max(1, np.abs(exact).max() / 100):
             raise EngineError(f"its outputs differ from torch's by {difference:.2g}.")
         # On photos that are none of its classes, a model's top class is a matter of chance, but its outputs are not.
         likeness = cosines(*(each - each.mean(axis=1, keepdims=True) for each in (found, exact)))
-        if int8 and not (share >= LEAST_AGREEMENT or (not is_own and np.median(likeness) >= _LEAST_LIKENESS)):
-            raise EngineError(
-                f"in int8 it agrees with torch on only {share:.1%} of {len(framed)} images. Export it in fp32."
-            )
+        if is_rounded and not (share >= LEAST_AGREEMENT or (not is_own and np.median(likeness) >= _LEAST_LIKENESS)):
+            only = f"it agrees with torch on only {share:.1%} of {len(framed)} images."
+            raise EngineError(f"in int8 {only} Export it in fp32." if int8 else only)
         try:
             shutil.copyfile(made, target)
         except OSError as error:

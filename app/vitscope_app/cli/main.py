@@ -13,10 +13,12 @@ from vitscope import __version__
 from vitscope.environment import prepare_environment
 from vitscope.errors import UsageError, VitscopeError
 from vitscope_app.cli import (
+    ablate,
     benchmark,
     check,
     classify,
     compare,
+    design,
     doctor,
     evaluate,
     explain,
@@ -29,6 +31,7 @@ from vitscope_app.cli import (
     rank,
     remove,
     save,
+    similar,
     train,
 )
 from vitscope_app.cli.console import warn
@@ -41,7 +44,10 @@ COMMANDS = {
     "evaluate": evaluate,
     "compare": compare,
     "check": check,
+    "similar": similar,
     "train": train,
+    "design": design,
+    "ablate": ablate,
     "export": export,
     "benchmark": benchmark,
     "profile": profile,

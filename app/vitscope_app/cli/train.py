@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -11,7 +12,7 @@ from vitscope.catalog.entries import Fit
 from vitscope.catalog.request import Request
 from vitscope.errors import UsageError
 from vitscope.progress import Progress
-from vitscope.training.settings import DEFAULT_MODELS, Distillation, Mode, Precision, Settings
+from vitscope.training.settings import DEFAULT_MODELS, Distillation, Mode, PatchLoss, Precision, Settings
 from vitscope_app.cli.console import print_json, print_table, say, warn, with_progress
 from vitscope_app.cli.options import (
     FAST_HELP,
@@ -54,8 +55,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--teacher", metavar="MODEL", help="distil from a model with the same classes")
     parser.add_argument("--distillation", choices=get_args(Distillation), help="default: hard")
     parser.add_argument("--fast", action="store_true", default=None, help=f"for the features of a probe, {FAST_HELP}")
+    methods = parser.add_argument_group("the survey's methods")
+    methods.add_argument("--patch-losses", metavar="A,B", type=_names, help=f"any of {', '.join(get_args(PatchLoss))}")
+    methods.add_argument("--keep-rate", metavar="SHARE", type=_share, help="DynamicViT: learn to drop tokens, as 0.7")
+    methods.add_argument("--bits", metavar="N", type=int, help="Quantformer: round weights and inputs to 2 to 8 bits")
+    methods.add_argument("--freeze", action="store_true", default=None, help="FPT-style: freeze attention and MLPs")
+    methods.add_argument(
+        "--sampling-ratio", metavar="SHARE", type=_share, help="TransCL: see only measurements, as 0.1"
+    )
     add_device(parser)
     add_json(parser)
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(sorted(set(re.findall(r"\w+", text.lower()))))
+
+
+def _share(text: str) -> float:
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a share, such as 0.7 or 70%") from None
 
 
 def run(options: argparse.Namespace) -> int:

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from vitscope.architectures.layers.low_bits import add_low_bits
+from vitscope.architectures.layers.sensing import add_sensing
 from vitscope.catalog.entries import EXPORTED, Entry
 from vitscope.errors import UsageError
 
@@ -26,7 +28,7 @@ def build_network(entry: Entry, num_classes: int | None = None) -> nn.Module:
         raise UsageError(f"The number of classes cannot be {num_classes}.")
     channels, size, _ = entry.preprocessing.input_shape
     options = {**entry.options, "num_classes": num_classes, "in_chans": channels}
-    norm_eps = options.pop("norm_eps", None)
+    norm_eps, ratio, bits = (options.pop(name, None) for name in ("norm_eps", "sampling_ratio", "low_bits"))
     if entry.architecture == "timm":
         name = entry.timm_name or entry.id
         if not timm.is_model(name):  # timm would take some other names for an address to fetch
@@ -46,6 +48,10 @@ def build_network(entry: Entry, num_classes: int | None = None) -> nn.Module:
     for layer in network.modules():
         if norm_eps and isinstance(layer, nn.LayerNorm):
             layer.eps = norm_eps
+    if ratio:
+        add_sensing(network, channels, ratio)
+    if bits:
+        add_low_bits(network, bits)
     return network
 
 

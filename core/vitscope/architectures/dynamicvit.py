@@ -1,5 +1,6 @@
 """DynamicViT: Rao et al., "Efficient Vision Transformers with Dynamic Token Sparsification", arXiv:2106.02034."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -13,7 +14,7 @@ from vitscope.architectures.layers.networks import TokenNetwork
 from vitscope.architectures.layers.stems import patch_stem
 from vitscope.architectures.layers.tokens import Layout, learned
 
-_PRUNE_BEFORE = (3, 6, 9)
+STAGES = 3
 
 
 class ScorePredictor(nn.Module):
@@ -35,20 +36,46 @@ class ScorePredictor(nn.Module):
 class DynamicViT(TokenNetwork):
     """DeiT that drops patches three times. In training it masks them instead, so that the predictors can learn."""
 
-    def __init__(self, *, num_classes: int, img_size: int, in_chans: int, dim: int, keep_rate: float) -> None:
-        blocks = (Block(dim, Attention(dim, heads=dim // 64), Mlp(dim)) for _ in range(12))
-        super().__init__(
-            patch_stem(in_chans, dim), blocks, dim=dim, pos_embed=learned(1, 1 + (img_size // 16) ** 2, dim)
+    def __init__(
+        self,
+        *,
+        num_classes: int,
+        img_size: int,
+        in_chans: int,
+        dim: int,
+        keep_rate: float,
+        depth: int = 12,
+        heads: int | None = None,
+        patch: int = 16,
+        mlp_ratio: float = 4,
+        qkv_bias: bool = True,
+        layer_scale: float | None = None,
+    ) -> None:
+        """The defaults are DeiT's. Other values let it take the weights of any plain ViT."""
+        blocks = (
+            Block(
+                dim,
+                Attention(dim, heads=heads or dim // 64, qkv_bias=qkv_bias),
+                Mlp(dim, mlp_ratio),
+                layer_scales=(layer_scale, layer_scale),
+            )
+            for _ in range(depth)
         )
+        positions = learned(1, 1 + (img_size // patch) ** 2, dim)
+        super().__init__(patch_stem(in_chans, dim, patch), blocks, dim=dim, pos_embed=positions)
         self.keep_rate = keep_rate
-        self.score_predictor = nn.ModuleList(ScorePredictor(dim) for _ in _PRUNE_BEFORE)
+        self.prunes_before = [depth * stage // (STAGES + 1) for stage in range(1, STAGES + 1)]
+        self.score_predictor = nn.ModuleList(ScorePredictor(dim) for _ in range(STAGES))
+        self.on_mask: Callable[[Tensor], None] | None = None
+        """While training, it is told after each stage which patches are left: (B, N)."""
         self.finish(dim, num_classes)
 
     def forward_features(self, x: Tensor) -> Tensor:
         x, layout = self.embed(x)
         for index, block in enumerate(self.blocks):
-            if index in _PRUNE_BEFORE:
-                x, layout = (self._mask if self.training else self._prune)(_PRUNE_BEFORE.index(index), x, layout)
+            if index in self.prunes_before:
+                step = self._mask if self.training else self._prune
+                x, layout = step(self.prunes_before.index(index), x, layout)
             x = block(x, layout)
         return self.norm(x)
 
@@ -63,5 +90,7 @@ class DynamicViT(TokenNetwork):
 
     def _mask(self, stage: int, x: Tensor, layout: Layout) -> tuple[Tensor, Layout]:
         alive = torch.ones_like(x[:, 1:, 0]) if layout.mask is None else layout.mask[:, 1:]
-        alive = alive * F.gumbel_softmax(self.score_predictor[stage](x[:, 1:], alive), hard=True)[..., 0]
+        alive = alive * F.gumbel_softmax(self.score_predictor[stage](x[:, 1:], alive).float(), hard=True)[..., 0]
+        if self.on_mask:
+            self.on_mask(alive)
         return x, replace(layout, mask=F.pad(alive, (1, 0), value=1))

@@ -74,9 +74,9 @@ class TokenLayer(nn.Module):
 
 
 class TokensToToken(nn.Module):
-    def __init__(self, in_chans: int, dim: int, *, performer: bool) -> None:
+    def __init__(self, in_chans: int, dim: int, *, performer: bool, first: tuple[int, int, int] = (7, 4, 2)) -> None:
         super().__init__()
-        self.attention1 = TokenLayer(in_chans, (7, 4, 2), performer=performer)
+        self.attention1 = TokenLayer(in_chans, first, performer=performer)
         self.attention2 = TokenLayer(_WIDTH, (3, 2, 1), performer=performer)
         self.project = nn.Linear(9 * _WIDTH, dim)
 

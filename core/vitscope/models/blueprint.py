@@ -5,8 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import torch
+
 from vitscope.architectures.build import build_skeleton
+from vitscope.architectures.designed import working_bytes
 from vitscope.catalog.classes import KNOWN_LISTS, Label, known_labels, named_labels, numbered_labels
+from vitscope.catalog.design import ARCHITECTURE as DESIGNED
 from vitscope.catalog.entries import Entry, Weights
 from vitscope.catalog.listing import lookup
 from vitscope.catalog.request import RANDOM, Request
@@ -69,6 +73,15 @@ def weight_bytes(entry: Entry) -> int:
         return 4 * sum(tensor.numel() for tensor in build_skeleton(entry).state_dict().values())
 
 
+def require_room_for(entry: Entry, title: str, device: torch.device | None = None) -> None:
+    """For its weights, and for a design also for its work on one image, which can be far more."""
+    size = weight_bytes(entry)
+    if entry.architecture == DESIGNED:
+        size += working_bytes(build_skeleton(entry).design)  # type: ignore[arg-type]
+    require_memory(title, size)
+    require_memory(title, size, device)
+
+
 def _read(weights: Weights | Path) -> Work[Checkpoint]:
     if isinstance(weights, Path) or weights.folder or weights.bundled:
         return read_checkpoint(weights if isinstance(weights, Path) else (yield from download(weights)))
@@ -89,7 +102,8 @@ def _random(source: Source, entry: Entry, *, asked: bool) -> Blueprint:
         why = f"must be fetched by hand, from {entry.weights_page}"
     note = f"{entry.title} has random weights, so its results mean nothing."
     labels = numbered_labels(entry.num_classes if entry.has_classes else 0)
-    notes = (note,) if asked else (note, f"Trained ones {why}.")
+    remedy = "Train it from scratch first." if entry.architecture == DESIGNED else f"Trained ones {why}."
+    notes = (note,) if asked else (note, remedy)
     return Blueprint(source.name, f"{entry.title} (random weights)", entry, labels, None, notes)
 
 

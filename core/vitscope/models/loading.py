@@ -10,9 +10,8 @@ from vitscope.architectures.build import Uninitialised, build_network
 from vitscope.catalog.entries import Preprocessing
 from vitscope.catalog.request import Request
 from vitscope.errors import WeightsError
-from vitscope.models.blueprint import Blueprint, resolve, weight_bytes
+from vitscope.models.blueprint import Blueprint, require_room_for, resolve
 from vitscope.models.checkpoints import State
-from vitscope.models.memory import require_memory
 from vitscope.models.model import Model
 from vitscope.progress import Work
 
@@ -26,9 +25,7 @@ def assemble(blueprint: Blueprint, device: torch.device) -> Model:
     if exported := blueprint.exported:
         is_random = exported.metadata.get("random_weights") == "true"
         return Model(blueprint.name, blueprint.title, exported, entry, blueprint.labels, is_random)
-    size = weight_bytes(entry)
-    require_memory(blueprint.title, size)
-    require_memory(blueprint.title, size, device)
+    require_room_for(entry, blueprint.title, device)
     # Random weights are the same each time, and the caller's seed is kept.
     with torch.random.fork_rng(devices=[]), nullcontext() if state is None else Uninitialised():
         torch.default_generator.manual_seed(0)

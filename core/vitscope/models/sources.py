@@ -12,6 +12,8 @@ from typing import Any
 import timm
 
 from vitscope.catalog.classes import Label, known_labels, named_labels
+from vitscope.catalog.design_files import SUFFIX as DESIGN_SUFFIX
+from vitscope.catalog.design_files import is_design_name, read_design
 from vitscope.catalog.entries import Choice, Entry, Weights
 from vitscope.catalog.listing import lookup, unknown_model
 from vitscope.catalog.request import WEIGHTS_SUFFIXES
@@ -45,7 +47,7 @@ def identify(name: str) -> Work[Source]:
     if choice := lookup(name):
         return _from_choice(choice)
     path = Path(name).expanduser()
-    is_file = name.lower().endswith(WEIGHTS_SUFFIXES)  # the end of resnet18.pth is no tag of timm's
+    is_file = name.lower().endswith((*WEIGHTS_SUFFIXES, DESIGN_SUFFIX))  # the end of resnet18.pth is no tag of timm's
     config = timm_config(name.strip().lower()) if re.fullmatch(r"[\w.-]+", name.strip()) and not is_file else None
     if config is not None:
         return _from_timm(name.strip().lower(), config)
@@ -98,6 +100,8 @@ def _from_hub(repository: str) -> Work[Source]:
 
 
 def _from_path(path: Path) -> Source:
+    if path.is_file() and is_design_name(path.name):
+        return Source(str(path), path.stem, read_design(path).entry(path.stem), None)
     if (path / DESCRIPTION).is_file():
         return replace(_from_choice(read_stored(path).choice), name=str(path))
     if path.is_file() and (description := description_in(path)):

@@ -10,9 +10,9 @@ from vitscope.engines.engine import TorchEngine
 from vitscope.measure.outputs import run_model
 from vitscope.progress import Progress, Work
 from vitscope.training.loop import steps_per_epoch
-from vitscope.training.materials import Materials, new_stepper, recipe_for
+from vitscope.training.materials import Materials, new_stepper, recipe_for, student_for
 from vitscope.training.pixels import Pixels
-from vitscope.training.student import as_backbone, new_student
+from vitscope.training.student import as_backbone
 
 _ENOUGH_SECONDS, _MOST_RUNS = 1.5, 8
 
@@ -28,7 +28,7 @@ def estimate_seconds(materials: Materials, device: torch.device) -> Work[float]:
         sample = yield from run_model(engine, dataset, missing[: 2 * engine.batch_size])
         return sample.seconds * len(missing) / max(1, len(sample.images)) + 2
 
-    student = new_student(start, plan.classes, materials.settings.seed, device)
+    student = student_for(materials, device)
     recipe = recipe_for(materials, student)
     stepper, pixels = new_stepper(materials, student, recipe), Pixels(dataset, student.preprocessing, device)
     images, started = plan.train[: recipe.batch_size], time.perf_counter()

@@ -15,14 +15,13 @@ from vitscope.measure.outputs import run_model
 from vitscope.models.loading import load_model
 from vitscope.progress import Work, as_stage
 from vitscope.training.loop import Loop
-from vitscope.training.materials import Materials, new_stepper, recipe_for
+from vitscope.training.materials import Materials, new_stepper, recipe_for, student_for
 from vitscope.training.pixels import Pixels
 from vitscope.training.precision import choose_precision
 from vitscope.training.quick import fit_quick
 from vitscope.training.recording import described, new_record, result_of, whole
 from vitscope.training.resuming import Position, Saved, read_position
 from vitscope.training.runs import RESUME_FILE, Record, Result, Run, claimed, is_run, read_run, write_record
-from vitscope.training.student import new_student
 from vitscope.training.watching import Watcher
 
 
@@ -73,11 +72,7 @@ def _fit_network(
         return read_position(folder)
 
     saved = yield from team.from_leader(read)
-    if saved and record:
-        student = saved.model(folder, record.model_title, device)
-    else:
-        assert materials.start is not None
-        student = new_student(materials.start, plan.classes, materials.settings.seed, device)
+    student = saved.model(folder, record.model_title, device) if saved and record else student_for(materials, device)
     recipe = (record and record.recipe) or recipe_for(materials, student)
     precision = choose_precision(materials.settings.precision, device)
     record = replace(record, problem=None) if record else new_record(materials, student, precision, recipe, team)

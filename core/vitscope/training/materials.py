@@ -16,13 +16,15 @@ from vitscope.models.loading import assemble
 from vitscope.models.model import Model
 from vitscope.progress import Work, as_stage
 from vitscope.training.loop import steps_per_epoch
+from vitscope.training.methods.choosing import adapted, methods_for
+from vitscope.training.methods.freezing import freeze
 from vitscope.training.precision import choose_precision
 from vitscope.training.recipes import Recipe, choose_recipe, is_known_photos
 from vitscope.training.runs import RESUME_FILE, is_run, read_run
 from vitscope.training.settings import Settings
 from vitscope.training.splits import Plan, plan_splits
 from vitscope.training.stepper import Stepper, Teacher, has_batch_norm
-from vitscope.training.student import resized, resolve_start
+from vitscope.training.student import new_student, resized, resolve_start
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,10 @@ class Materials:
     start: Blueprint | None
     """None if a checkpoint takes its place."""
     teacher: Blueprint | None
+    reference: Blueprint | None = None
+    """The start as it was, for the methods that learn from it."""
+    recipe: Recipe | None = None
+    """In place of the one that would be chosen."""
 
 
 def gather_materials(
@@ -44,19 +50,27 @@ def gather_materials(
     resumes = folder is not None and (
         (folder / RESUME_FILE).exists() or (is_run(folder) and read_run(folder).record.result)
     )
-    start = None if resumes else (yield from resolve_start(settings))
+    start = None if resumes and not settings.needs_reference else (yield from resolve_start(settings))
     teacher = (yield from resolve(Request(settings.teacher))) if settings.teacher else None
     check = check or (yield from team.from_leader(lambda: as_stage(check_dataset(dataset), "Checking the images")))
     plan = plan_splits(
         dataset, check, seed=settings.seed, may_cross_validate=settings.mode == "probe", limit=settings.limit
     )
-    return Materials(
-        settings, dataset, check, plan, start and resized(start, settings, check.sizes[plan.train]), teacher
+    start = start and resized(start, settings, check.sizes[plan.train])
+    reference = start if settings.needs_reference else None
+    return Materials(settings, dataset, check, plan, start and adapted(start, settings), teacher, reference)
+
+
+def student_for(materials: Materials, device: torch.device) -> Model:
+    assert materials.start is not None
+    settings = materials.settings
+    return new_student(
+        materials.start, materials.plan.classes, settings.seed, device, keep_head=settings.needs_reference
     )
 
 
 def recipe_for(materials: Materials, student: Model) -> Recipe:
-    return choose_recipe(
+    return materials.recipe or choose_recipe(
         materials.settings,
         images=len(materials.plan.train),
         known_photos=is_known_photos(materials.dataset),
@@ -68,6 +82,8 @@ def recipe_for(materials: Materials, student: Model) -> Recipe:
 
 def new_stepper(materials: Materials, student: Model, recipe: Recipe, team: Team = ALONE) -> Stepper:
     settings, plan = materials.settings, materials.plan
+    if settings.freeze:
+        freeze(student)
     return Stepper(
         student,
         recipe,
@@ -77,6 +93,7 @@ def new_stepper(materials: Materials, student: Model, recipe: Recipe, team: Team
         class_weights=plan.class_weights,
         teacher=_teacher(materials, student.device),
         team=team,
+        methods=methods_for(settings, student, materials.reference),
     )
 
 

@@ -16,6 +16,7 @@ from vitscope.models.blueprint import resolve
 from vitscope.models.preprocessing import frame
 from vitscope.progress import Work
 from vitscope.training.augment import augment, roll_dice
+from vitscope.training.methods.choosing import adapted
 from vitscope.training.recipes import Recipe, choose_recipe, is_known_photos
 from vitscope.training.settings import Settings
 from vitscope.training.stepper import has_batch_norm
@@ -37,7 +38,7 @@ def preview(settings: Settings, dataset: Dataset, check: Check | None, draw: int
     images, rng = dataset.labelled("train" if "train" in dataset.splits else ALL), np.random.default_rng(draw)
     start = yield from resolve(replace(settings.model, weights=RANDOM, classes=None))
     entry, known_photos = (
-        resized(start, settings, check.sizes[images] if check else None).entry,
+        adapted(resized(start, settings, check.sizes[images] if check else None), settings).entry,
         is_known_photos(dataset),
     )
     framed: list[np.ndarray] = []

@@ -75,6 +75,8 @@ def choose_recipe(
         rate = (5e-4 if has_batch_norm else 3e-5) * math.sqrt(batch / 16)
         epochs = settings.epochs or min(20, max(3, round((2400 if has_batch_norm else 1200) / images)))
         head_rate = 20.0 if has_batch_norm else 30.0
+        if settings.freeze:  # FPT's
+            rate, head_rate = 1e-3, 1.0
         return Recipe(epochs, batch, settings.learning_rate or rate, 0.1, light, layer_decay=0.85, head_rate=head_rate)
     epochs = settings.epochs or _first_fitting(images, ((5000, 100), (500_000, 50)), 300)
     is_small = params < _SMALL_NETWORK
@@ -83,6 +85,7 @@ def choose_recipe(
     warm_up = min(0.1, 5 / epochs)
     if is_small or epochs < 100:  # DeiT's regularisation would leave it underfitted
         return Recipe(epochs, batch, settings.learning_rate or rate, warm_up, light, drop_path=0.1 * (not is_small))
+    blends = "mixing" not in settings.patch_losses  # which needs each patch to come from one image
     strong = Augmentation(
         flips,
         smallest_crop=0.08 if light.smallest_crop < 1 else 1.0,
@@ -90,8 +93,8 @@ def choose_recipe(
         warp=light.warp,
         jitter=0.0 if crops else 0.3,
         rand_augment=crops,
-        mixup=0.8,
-        cutmix=1.0 * crops,
+        mixup=0.8 * blends,
+        cutmix=1.0 * crops * blends,
         erasing=0.25 * crops,
     )
     repeats = 3 if epochs >= 300 and batch >= 256 else 1

@@ -1,8 +1,8 @@
 """One step of the optimiser: a batch, in parts that fit the memory and keep each turn on the device short."""
 
 import math
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,7 @@ from vitscope.errors import VitscopeError
 from vitscope.models.model import Model
 from vitscope.training.augment import augment, roll_dice
 from vitscope.training.losses import classification_loss, with_distillation
+from vitscope.training.methods.method import DICE, Method
 from vitscope.training.optimiser import new_optimiser
 from vitscope.training.pixels import Normaliser
 from vitscope.training.precision import computing_in
@@ -51,7 +52,9 @@ class Stepper:
         class_weights: np.ndarray,
         teacher: Teacher | None = None,
         team: Team = ALONE,
+        methods: Sequence[Method] = (),
     ) -> None:
+        self._methods = methods
         self.model, self.precision, self.notes = model, precision, list[str]()
         self._recipe, self._steps, self._seed, self._teacher, self._team = recipe, steps, seed, teacher, team
         network, device = model.network, model.device
@@ -94,6 +97,9 @@ class Stepper:
         dice = roll_dice(self._recipe.batch_size, self._recipe.augmentation, rng)[self.rows]
         paths = torch.from_numpy(rng.random((self._recipe.batch_size, PATH_DICE), np.float32))[self.rows].to(device)
         images, mixed = augment(pixels, F.one_hot(targets, len(self._weights)).float(), dice, self._recipe.augmentation)
+        method_dice = rng.random((self._recipe.batch_size, DICE))[self.rows]
+        for method in self._methods:
+            method.begin(number, self._steps, self._laid_out(images))
         before, start, loss = [buffer.clone() for buffer in self._buffers], 0, torch.zeros((), device=device)
         self.optimiser.zero_grad()
         while start < len(images):
@@ -102,7 +108,9 @@ class Stepper:
                 if start:
                     yield
                 with self._own_chance(number, start, paths[part]):
-                    loss += self._backward(images[part], mixed[part], is_last=part.stop >= len(images))
+                    loss += self._backward(
+                        images[part], mixed[part], method_dice[part], is_last=part.stop >= len(images)
+                    )
                 start = part.stop
             except (GeneratorExit, MemoryError, RuntimeError) as error:
                 self.optimiser.zero_grad()
@@ -136,19 +144,27 @@ class Stepper:
     def _laid_out(self, images: Tensor) -> Tensor:
         return self.normalise(images).contiguous(memory_format=self._layout)
 
-    def _backward(self, images: Tensor, targets: Tensor, *, is_last: bool) -> Tensor:
+    def _backward(self, images: Tensor, targets: Tensor, dice: np.ndarray, *, is_last: bool) -> Tensor:
         network, teacher, device = (self._shared or self.model.network), self._teacher, self.model.device
         if not self.model.network.training:
             network.train()
+        for method in self._methods:
+            images, targets = method.mix(images, targets, dice)
+        inputs = self._laid_out(images)
         with torch.enable_grad(), self._shared.no_sync() if self._shared and not is_last else nullcontext():
             with computing_in(self.precision, device):
-                found = network(self._laid_out(images))
+                with ExitStack() as stack:
+                    for method in self._methods:
+                        stack.enter_context(method.listening())
+                    found = network(inputs)
                 logits, second = found if isinstance(found, tuple) else (found, found)
                 losses = classification_loss(logits, targets, self._recipe.smoothing)
                 if teacher:
                     with torch.no_grad():
                         taught = teacher.model.network(self._normalise_for_teacher(images))[:, teacher.outputs]
                     losses = with_distillation(losses, second, taught, teacher.kind)
+                for method in self._methods:
+                    losses = losses + method.loss(inputs, logits)
             loss = (losses * (targets @ self._weights)).sum() / self._recipe.batch_size
             with computing_in("fp32", device):
                 self.scaler.scale(loss * self._team.size).backward()  # DDP takes the mean of the processes

@@ -14,10 +14,9 @@ from vitscope.catalog.entries import Entry
 from vitscope.catalog.request import RANDOM
 from vitscope.errors import UsageError
 from vitscope.measure.cost import measure_cost
-from vitscope.models.blueprint import Blueprint, resolve, weight_bytes
+from vitscope.models.blueprint import Blueprint, require_room_for, resolve
 from vitscope.models.checkpoints import State
 from vitscope.models.loading import assemble
-from vitscope.models.memory import require_memory
 from vitscope.models.model import Model
 from vitscope.progress import Work
 from vitscope.training.settings import Settings
@@ -90,16 +89,19 @@ def labels_for(classes: tuple[str, ...]) -> tuple[Label, ...]:
     return labels if len(set(labels)) == len(labels) else tuple(map(Label, classes))
 
 
-def new_student(blueprint: Blueprint, classes: tuple[str, ...], seed: int, device: torch.device) -> Model:
+def new_student(
+    blueprint: Blueprint, classes: tuple[str, ...], seed: int, device: torch.device, *, keep_head: bool = False
+) -> Model:
+    """With `keep_head`, a classifier of these very classes is not replaced."""
     entry = replace(blueprint.entry, num_classes=len(classes), embedding=False)
     cost = measure_cost(entry)
     entry = replace(entry, params=cost.params, macs=cost.macs)
-    require_memory(entry.title, weight_bytes(entry), device)
+    require_room_for(entry, entry.title, device)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         network = build_network(entry).eval()
     if blueprint.state is not None:
-        heads = classifier_names(entry)
+        heads = [] if keep_head and blueprint.labels == labels_for(classes) else classifier_names(entry)
         fresh = {key for key in network.state_dict() if key.rpartition(".")[0] in heads}
         network.load_state_dict(
             {key: tensor for key, tensor in blueprint.state.items() if key not in fresh}, strict=False

@@ -1,12 +1,14 @@
 """Self-attention over a whole sequence, and the ways in which the families change it."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import handle_torch_function, has_torch_function
 
 from vitscope.architectures.layers.stems import named
-from vitscope.architectures.layers.tokens import Layout
+from vitscope.architectures.layers.tokens import Layout, learned
 
 
 def attend(weights: Tensor, values: Tensor) -> Tensor:
@@ -37,11 +39,23 @@ def scores(q: Tensor, k: Tensor) -> Tensor:
     return (q * q.shape[-1] ** -0.5) @ k.mT
 
 
+def offset_bias(table: Tensor) -> Tensor:
+    """A value for each offset within a square of side s, (heads, 2s - 1, 2s - 1) -> (1, heads, s², s²)."""
+    side = (table.shape[-1] + 1) // 2
+    place = torch.arange(side**2, device=table.device)
+    down, across = (axis[:, None] - axis + side - 1 for axis in (place // side, place % side))
+    return table[None, :, down, across]
+
+
 class Attention(nn.Module):
     """Multi-head self-attention. Its parameters are named as timm's."""
 
-    def __init__(self, dim: int, *, heads: int, qkv_bias: bool = True, dropout: float = 0.0) -> None:
+    def __init__(
+        self, dim: int, *, heads: int, qkv_bias: bool = True, dropout: float = 0.0, bias_side: int | None = None
+    ) -> None:
+        """With `bias_side`, each head learns a bias for each offset in a grid of that side."""
         super().__init__()
+        self.bias_table = learned(heads, 2 * bias_side - 1, 2 * bias_side - 1) if bias_side else None
         self.heads, self.dropout = heads, dropout
         self.qkv = nn.Linear(dim, 3 * dim, bias=qkv_bias)
         self.proj = nn.Linear(dim, dim)
@@ -53,7 +67,17 @@ class Attention(nn.Module):
     def mix(self, q: Tensor, k: Tensor, v: Tensor, layout: Layout) -> Tensor:
         if layout.mask is not None:
             return attend(_masked_softmax(scores(q, k), layout.mask), v)
-        return F.scaled_dot_product_attention(q, k, v, dropout_p=self.dropout if self.training else 0.0)
+        dropout = self.dropout if self.training else 0.0
+        return F.scaled_dot_product_attention(q, k, v, attn_mask=self._bias(q, layout), dropout_p=dropout)
+
+    def logits(self, q: Tensor, k: Tensor, layout: Layout) -> Tensor:
+        bias = self._bias(q, layout)
+        return scores(q, k) if bias is None else scores(q, k) + bias
+
+    def _bias(self, q: Tensor, layout: Layout) -> Tensor | None:
+        if self.bias_table is None:
+            return None
+        return F.pad(offset_bias(self.bias_table), (layout.extra, 0, layout.extra, 0)).to(q.dtype)
 
 
 def _masked_softmax(logits: Tensor, mask: Tensor, eps: float = 1e-6) -> Tensor:
@@ -68,21 +92,38 @@ def _masked_softmax(logits: Tensor, mask: Tensor, eps: float = 1e-6) -> Tensor:
 class ReAttention(Attention):
     """DeepViT's: the heads' maps are mixed after the softmax, so the result can be negative."""
 
-    def __init__(self, dim: int, *, heads: int, gain: float = 1.0) -> None:
-        super().__init__(dim, heads=heads)
+    def __init__(self, dim: int, *, heads: int, gain: float = 1.0, **others: Any) -> None:
+        super().__init__(dim, heads=heads, **others)
         self.gain = gain
         self.reatten_matrix = nn.Conv2d(heads, heads, 1)
         self.var_norm = nn.BatchNorm2d(heads)
 
     def mix(self, q: Tensor, k: Tensor, v: Tensor, layout: Layout) -> Tensor:
-        return attend(self.gain * self.var_norm(self.reatten_matrix(scores(q, k).softmax(dim=-1))), v)
+        return attend(self.gain * self.var_norm(self.reatten_matrix(self.logits(q, k, layout).softmax(dim=-1))), v)
+
+
+class TalkingHeadsAttention(Attention):
+    """CaiT's (Shazeer et al. 2020): the heads are mixed before and after the softmax. It starts as plain attention."""
+
+    def __init__(self, dim: int, *, heads: int, **others: Any) -> None:
+        super().__init__(dim, heads=heads, **others)
+        self.before, self.after = (nn.Parameter(torch.eye(heads)) for _ in range(2))
+
+    def mix(self, q: Tensor, k: Tensor, v: Tensor, layout: Layout) -> Tensor:
+        weights = torch.einsum("gh,bhqk->bgqk", self.before, self.logits(q, k, layout)).softmax(dim=-1)
+        return attend(torch.einsum("gh,bhqk->bgqk", self.after, weights), v)
+
+
+class FirstQueryAttention(Attention):
+    def mix(self, q: Tensor, k: Tensor, v: Tensor, layout: Layout) -> Tensor:
+        return super().mix(q[:, :, :1], k, v, layout)
 
 
 class CarryingAttention(Attention):
     """Refiner's even blocks: add the carried map to a new one, and carry the sum on."""
 
     def mix(self, q: Tensor, k: Tensor, v: Tensor, layout: Layout) -> Tensor:
-        weights = scores(q, k).softmax(dim=-1)
+        weights = self.logits(q, k, layout).softmax(dim=-1)
         layout.carried = weights if layout.carried is None else weights + q.shape[-1] ** -0.5 * layout.carried
         return attend(layout.carried, v)
 
@@ -90,11 +131,11 @@ class CarryingAttention(Attention):
 class RefiningAttention(nn.Module):
     """Refiner's odd blocks: no queries or keys. The carried map is expanded, convolved as an image and reduced."""
 
-    def __init__(self, dim: int, *, heads: int, expansion: int = 3) -> None:
+    def __init__(self, dim: int, *, heads: int, expansion: int = 3, qkv_bias: bool = True) -> None:
         super().__init__()
         self.heads, self.scale = heads, (dim // heads) ** -0.5
         wide = expansion * heads
-        self.qkv = nn.Linear(dim, dim)  # values only; the name is the authors'
+        self.qkv = nn.Linear(dim, dim, bias=qkv_bias)  # values only; the name is the authors'
         self.refine = named(
             conv_exp=nn.Conv2d(heads, wide, 1, bias=False),
             bn1=nn.BatchNorm2d(wide),
@@ -116,14 +157,15 @@ class RefiningAttention(nn.Module):
 class ConvAttention(nn.Module):
     """CvT's: a depthwise convolution comes before each projection, and halves the grid of keys and values."""
 
-    def __init__(self, dim: int, *, heads: int) -> None:
+    def __init__(self, dim: int, *, heads: int, qkv_bias: bool = True) -> None:
         super().__init__()
         self.heads = heads
         self.conv_proj_q, self.conv_proj_k, self.conv_proj_v = (
             named(conv=nn.Conv2d(dim, dim, 3, stride, 1, groups=dim, bias=False), bn=nn.BatchNorm2d(dim))
             for stride in (1, 2, 2)
         )
-        self.proj_q, self.proj_k, self.proj_v, self.proj = (nn.Linear(dim, dim) for _ in range(4))
+        self.proj_q, self.proj_k, self.proj_v = (nn.Linear(dim, dim, bias=qkv_bias) for _ in range(3))
+        self.proj = nn.Linear(dim, dim)
 
     def forward(self, x: Tensor, layout: Layout) -> Tensor:
         patches = layout.to_map(x)

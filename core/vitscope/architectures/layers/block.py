@@ -41,8 +41,9 @@ class Block(nn.Module):
         self.drop_path = DropPath(drop_path)
 
     def forward(self, x: Tensor, layout: Layout) -> Tensor:
-        if self.position is not None:
-            x = self.position(x, layout)
+        return self.branches(x if self.position is None else self.position(x, layout), layout)
+
+    def branches(self, x: Tensor, layout: Layout) -> Tensor:
         for norm, branch, scale in ((self.norm1, self.attn, self.ls1), (self.norm2, self.mlp, self.ls2)):
             change = scale(branch(norm(x if self.gain == 1 else x / self.gain), layout))
             x = x.add(self.drop_path(change), alpha=self.gain)
@@ -52,6 +53,14 @@ class Block(nn.Module):
 class RenormingBlock(Block):
     """CCT's: the second norm replaces the residual stream itself."""
 
-    def forward(self, x: Tensor, layout: Layout) -> Tensor:
-        x = self.norm2(x + self.drop_path(self.attn(self.norm1(x), layout)))
-        return x + self.drop_path(self.mlp(x, layout))
+    def branches(self, x: Tensor, layout: Layout) -> Tensor:
+        x = self.norm2(x + self.drop_path(self.ls1(self.attn(self.norm1(x), layout))))
+        return x + self.drop_path(self.ls2(self.mlp(x, layout)))
+
+
+class PostNormBlock(Block):
+    """The first transformer's: each norm follows its sum."""
+
+    def branches(self, x: Tensor, layout: Layout) -> Tensor:
+        x = self.norm1(x + self.drop_path(self.ls1(self.attn(x, layout))))
+        return self.norm2(x + self.drop_path(self.ls2(self.mlp(x, layout))))

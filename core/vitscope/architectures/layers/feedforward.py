@@ -1,5 +1,7 @@
 """What each token goes through after the tokens have been mixed."""
 
+from collections.abc import Callable
+
 from torch import Tensor, nn
 
 from vitscope.architectures.layers.stems import named
@@ -28,16 +30,16 @@ class OnMap(nn.Module):
         return layout.rejoin(x, self.layers(layout.to_map(x)))
 
 
-def local_feedforward(dim: int, ratio: int = 4) -> OnMap:
+def local_feedforward(dim: int, ratio: float = 4, act: Callable[[], nn.Module] = nn.GELU) -> OnMap:
     """CeiT's locally enhanced feed-forward."""
-    wide = ratio * dim
+    wide = int(ratio * dim)
     return OnMap(
         conv1=nn.Conv2d(dim, wide, 1),
         bn1=nn.BatchNorm2d(wide),
-        act1=nn.GELU(),
+        act1=act(),
         conv2=nn.Conv2d(wide, wide, 3, padding=1, groups=wide),
         bn2=nn.BatchNorm2d(wide),
-        act2=nn.GELU(),
+        act2=act(),
         conv3=nn.Conv2d(wide, dim, 1),
         bn3=nn.BatchNorm2d(dim),
     )

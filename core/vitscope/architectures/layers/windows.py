@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vitscope.architectures.layers.attention import join_heads, split_heads
+from vitscope.architectures.layers.attention import join_heads, offset_bias, split_heads
 from vitscope.architectures.layers.tokens import Layout, learned
 
 
@@ -26,14 +26,15 @@ class WindowAttention(nn.Module):
         relative_bias: bool = False,
         multi_query: bool = False,
         own_values: bool = True,
+        qkv_bias: bool = True,
     ) -> None:
         """With `multi_query` all heads share one key and one value. Without `own_values` the caller supplies them."""
         super().__init__()
         self.heads, self.window, self.shift = heads, window, shift
         self.key_heads = 1 if multi_query else heads
-        self.q = nn.Linear(dim, dim)
-        self.k = nn.Linear(dim, self.key_heads * dim // heads)
-        self.v = nn.Linear(dim, self.key_heads * dim // heads) if own_values else nn.Identity()
+        self.q = nn.Linear(dim, dim, qkv_bias)
+        self.k = nn.Linear(dim, self.key_heads * dim // heads, qkv_bias)
+        self.v = nn.Linear(dim, self.key_heads * dim // heads, qkv_bias) if own_values else nn.Identity()
         self.proj = nn.Linear(dim, dim)
         self.bias_table = learned(heads, 2 * window - 1, 2 * window - 1) if relative_bias else None
 
@@ -56,13 +57,7 @@ class WindowAttention(nn.Module):
         return (x.roll((-self.shift, -self.shift), (1, 2)) if self.shift else x).flatten(1, 2)
 
     def _bias(self, x: Tensor, layout: Layout) -> Tensor | None:
-        bias = None
-        if self.bias_table is not None:
-            place = torch.arange(self.window**2, device=x.device)
-            down, across = (
-                axis[:, None] - axis + self.window - 1 for axis in (place // self.window, place % self.window)
-            )
-            bias = self.bias_table[None, :, down, across].to(x.dtype)
+        bias = None if self.bias_table is None else offset_bias(self.bias_table).to(x.dtype)
         if self.shift:  # tokens that share a window only because the roll wraps around must not meet
             rows, columns = ((torch.arange(side, device=x.device) + self.shift) // side for side in layout.grid)
             region = self.partition((3 * rows[:, None] + columns).reshape(1, -1, 1), layout.grid)

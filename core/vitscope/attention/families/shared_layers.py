@@ -11,8 +11,10 @@ from vitscope.architectures.layers.attention import (
     Attention,
     CarryingAttention,
     ConvAttention,
+    FirstQueryAttention,
     ReAttention,
     RefiningAttention,
+    TalkingHeadsAttention,
 )
 from vitscope.architectures.layers.networks import PyramidNetwork, TokenNetwork
 from vitscope.architectures.layers.stems import halved
@@ -69,6 +71,8 @@ def _windows(call: Call) -> LayerGeometry:
 SITES: dict[type, Site] = {
     Attention: _whole(),
     ReAttention: _whole("re-attention"),
+    TalkingHeadsAttention: _whole("talking heads"),
+    FirstQueryAttention: class_attention(),
     CarryingAttention: _whole(),
     RefiningAttention: _whole("refined map"),
     TokenAttention: _whole("tokens to token"),
@@ -82,7 +86,9 @@ SITES: dict[type, Site] = {
 class SharedLayers(Anatomy):
     def __init__(self, network: Any) -> None:
         super().__init__(network)
-        if any(isinstance(module, ReAttention | RefiningAttention) for module in network.modules()):
+        if any(
+            isinstance(module, ReAttention | RefiningAttention | TalkingHeadsAttention) for module in network.modules()
+        ):
             self.why_no_rollout = (
                 "Its maps are changed after the softmax, so they are not shares that could be multiplied."
             )

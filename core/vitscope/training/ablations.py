@@ -1,0 +1,222 @@
+"""An ablation's folder: what is compared, and what its runs have found. Imports no torch."""
+
+import json
+import re
+import statistics
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from vitscope.catalog.design import ROWS, Design
+from vitscope.catalog.design_files import SUFFIX, changed, changes_from_default
+from vitscope.catalog.request import Request
+from vitscope.data.datasets.dataset import DataRequest
+from vitscope.errors import UsageError, VitscopeError
+from vitscope.files import replacing, write_csv
+from vitscope.home import home_folder
+from vitscope.training.runs import Run, is_run, read_run
+from vitscope.training.settings import Precision, Settings
+
+FORMAT_VERSION = 1
+RECORD, RESULTS = "ablation.json", "results.csv"
+MOST_SEEDS = 20
+_SHARED = ("epochs", "limit", "batch_size", "learning_rate")
+
+
+@dataclass(frozen=True)
+class Ablation:
+    data: DataRequest
+    design: Design
+    part: str
+    options: tuple[Any, ...]
+    seeds: int = 3
+    epochs: int | None = None
+    limit: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    precision: Precision = "auto"
+
+    def __post_init__(self) -> None:
+        if self.part in ("classes", "size"):
+            raise UsageError(f"Every option must see the same data, so the {self.part} cannot be compared.")
+        if len(set(self.options)) < max(2, len(self.options)):
+            raise UsageError("An ablation needs two or more different options.")
+        if not 1 <= self.seeds <= MOST_SEEDS:
+            raise UsageError(f"The seeds must be from 1 to {MOST_SEEDS}.")
+        for option in self.options:
+            try:
+                self.design_of(option)
+            except UsageError as error:
+                raise UsageError(f"{self.title_of(option)} does not go with the rest of the design. {error}") from error
+        self.settings(Path(), self.options[0], 0)
+
+    @property
+    def title(self) -> str:
+        return ROWS[self.part].title if self.part in ROWS else self.part.replace("_", " ").capitalize()
+
+    def title_of(self, option: Any) -> str:
+        known = ROWS[self.part].options if self.part in ROWS else {}
+        return known[option].title if option in known else f"{self.title} {option}"
+
+    def design_of(self, option: Any) -> Design:
+        return changed(self.design, {self.part: option})
+
+    def design_file(self, folder: Path, option: Any) -> Path:
+        return folder / f"{self._name(option)}{SUFFIX}"
+
+    def run_folder(self, folder: Path, option: Any, seed: int) -> Path:
+        return folder / f"{self._name(option)}-seed-{seed}"
+
+    def _name(self, option: Any) -> str:
+        return f"{self.part}-{getattr(self.design_of(option), self.part)}".lower()
+
+    @property
+    def queue(self) -> list[tuple[Any, int]]:
+        """Seed by seed, so that there is something to compare early."""
+        return [(option, seed) for seed in range(self.seeds) for option in self.options]
+
+    def settings(self, folder: Path, option: Any, seed: int) -> Settings:
+        shared = {name: getattr(self, name) for name in (*_SHARED, "precision")}
+        return Settings(self.data, Request(str(self.design_file(folder, option).absolute())), "scratch", seed, **shared)
+
+    @property
+    def arguments(self) -> list[str]:
+        """The same, for the command line."""
+        words = [*self.data.arguments, f"--part={self.part}", f"--options={','.join(map(str, self.options)).lower()}"]
+        words += [*changes_from_default(self.design), f"--seeds={self.seeds}"]
+        words += [f"--{name.replace('_', '-')}={value}" for name in _SHARED if (value := getattr(self, name))]
+        return words + [f"--precision={self.precision}"] * (self.precision != "auto")
+
+    def is_same_as(self, other: "Ablation") -> bool:
+        """The data may have moved. Each run checks that it is the same."""
+        return replace(self, data=other.data) == other
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one option."""
+
+    option: Any
+    title: str
+    params: int
+    macs: int
+    runs: list[Run] = field(default_factory=list)
+
+    @property
+    def accuracies(self) -> list[float]:
+        return [run.record.result.top1.value for run in self.runs if run.record.result]
+
+    @property
+    def mean(self) -> float | None:
+        return statistics.fmean(self.accuracies) if self.accuracies else None
+
+    @property
+    def deviation(self) -> float | None:
+        """The sample's, over the seeds."""
+        return statistics.stdev(self.accuracies) if len(self.accuracies) > 1 else None
+
+    @property
+    def seconds(self) -> float | None:
+        """Of one run."""
+        return (
+            statistics.fmean(run.record.seconds for run in self.runs if run.record.result) if self.accuracies else None
+        )
+
+    @property
+    def problems(self) -> list[str]:
+        return [f"{run.folder.name}: {run.record.problem}" for run in self.runs if run.state == "failed"]
+
+
+@dataclass(frozen=True)
+class Study:
+    """An ablation in its folder, as far as it has come."""
+
+    folder: Path
+    ablation: Ablation
+    outcomes: list[Outcome]
+
+    @property
+    def finished(self) -> int:
+        return sum(len(outcome.accuracies) for outcome in self.outcomes)
+
+    @property
+    def is_complete(self) -> bool:
+        return self.finished == len(self.ablation.queue)
+
+    @property
+    def split(self) -> str:
+        results = (run.record.result for outcome in self.outcomes for run in outcome.runs)
+        return next((result.split for result in results if result), "")
+
+
+def is_ablation(folder: Path) -> bool:
+    return (folder / RECORD).is_file()
+
+
+def write_ablation(folder: Path, ablation: Ablation, costs: list[tuple[int, int]]) -> None:
+    stored = {"format_version": FORMAT_VERSION, **asdict(ablation), "costs": costs}
+    with replacing(folder / RECORD) as draft:
+        draft.write_text(json.dumps(stored, indent=1), encoding="utf-8")
+
+
+def read_study(folder: Path) -> Study:
+    path = folder / RECORD
+    if not is_ablation(folder):
+        raise UsageError(f"{folder} is not an ablation: it has no {RECORD}.")
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored.pop("format_version") > FORMAT_VERSION:
+            raise VitscopeError(f"{path}: a later version of ViTScope wrote this ablation. Upgrade to open it.")
+        costs, design = stored.pop("costs"), Design(**stored["design"])
+        ablation = Ablation(
+            **{**stored, "data": DataRequest(**stored["data"]), "design": design, "options": tuple(stored["options"])}
+        )
+        outcomes = [
+            Outcome(option, ablation.title_of(option), int(params), int(macs))
+            for option, (params, macs) in zip(ablation.options, costs, strict=True)
+        ]
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, UsageError) as error:
+        raise VitscopeError(f"{path}: the ablation's record is damaged ({error!r}).") from error
+    for outcome in outcomes:
+        folders = (ablation.run_folder(folder, outcome.option, seed) for seed in range(ablation.seeds))
+        outcome.runs.extend(read_run(each) for each in folders if is_run(each))
+    return Study(folder, ablation, outcomes)
+
+
+def write_results(study: Study, path: Path) -> None:
+    header = ["option", "params", "macs", "split", "seeds", "top1_mean", "top1_deviation", "top1_by_seed", "seconds"]
+    rows = [
+        [
+            each.title,
+            each.params,
+            each.macs,
+            study.split,
+            len(each.accuracies),
+            each.mean,
+            each.deviation,
+            " ".join(f"{value:.4f}" for value in each.accuracies),
+            each.seconds,
+        ]
+        for each in study.outcomes
+    ]
+    write_csv(path, header, rows)
+
+
+def ablations_folder() -> Path:
+    return home_folder() / "ablations"
+
+
+def list_studies() -> list[Study]:
+    """Those in ViTScope's folder, the newest first. One that is damaged says so when it is opened."""
+    studies = []
+    for record in ablations_folder().glob(f"*/{RECORD}"):
+        with suppress(VitscopeError, OSError):
+            studies.append((record.stat().st_mtime, read_study(record.parent)))
+    return [study for _, study in sorted(studies, key=lambda each: -each[0])]
+
+
+def new_ablation_folder(ablation: Ablation) -> Path:
+    stem = re.sub(r"[^\w+-]+", "-", f"{Path(ablation.data.data).stem[:30]}-{ablation.part}").strip("-")
+    folders = (ablations_folder() / f"{stem}-{number}" for number in range(1, 10**6))
+    return next(folder for folder in folders if not folder.exists())
