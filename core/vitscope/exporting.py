@@ -30,6 +30,7 @@ from vitscope.progress import Progress, Work
 from vitscope_resources import ROOT
 
 TOLERANCE = 1e-3
+_ROUNDED_DIFFERENCE = 0.01  # above it, a low-bit model's rounding has tipped, and its agreement says more
 _LEAST_LIKENESS = 0.9
 _EXAMPLES = 32
 
@@ -46,7 +47,7 @@ class Exported:
 
     @property
     def verdict(self) -> str:
-        if self.precision == "fp32":
+        if self.precision == "fp32" and self.largest_difference <= _ROUNDED_DIFFERENCE:
             return f"It matches torch within {max(self.largest_difference, 1e-7):.0e}, at batch sizes 1 and 3."
         return f"It agrees with torch on {self.agreement:.1%} of {self.images} images."
 

@@ -74,7 +74,13 @@ def tour(window, folder, monkeypatch):
         yield from through_the_tabs(name, page.view.tabs if name == "Train" else page.tabs)
     shell.show_workspace("Inspect")
     dialogs = shell.show_about, shell.show_preferences, shell.import_model, shell.export_model
-    for opener in (*dialogs, shell.inspect.open_figure_dialog):
+
+    def find_similar():
+        shell.session.similar_wanted.emit(0, shell.session.model.request)
+        return shell.similar
+
+    dialogs += find_similar, lambda: shell.show_workspace("Models").designer.open_budget()
+    for opener in (shell.inspect.open_figure_dialog, *dialogs):
         dialog = opener()
         window.settle()
         yield dialog.windowTitle(), dialog

@@ -5,11 +5,13 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from PySide6.QtCore import QObject, Signal
 
+from vitscope.catalog.design_files import is_design_name
 from vitscope.catalog.entries import Choice, Entry
 from vitscope.catalog.listing import lookup
 from vitscope.catalog.request import RANDOM, Request
@@ -61,7 +63,7 @@ class ModelSlot(QObject):
     def title(self) -> str:
         if self.loaded:
             return self.loaded.model.title
-        return self.choice.title if self.choice else self.request.name
+        return _title(self.request, self.choice)
 
     @property
     def cost(self) -> Cost | Entry | None:
@@ -151,11 +153,15 @@ class ModelName(QObject):
 
     @property
     def title(self) -> str:
-        return self.choice.title if self.choice else self.request.name
+        return _title(self.request, self.choice)
 
     def choose(self, request: Request) -> None:
         self.request, self.choice = request, _listed(request.name)
         self.changed.emit()
+
+
+def _title(request: Request, choice: Choice | None) -> str:
+    return choice.title if choice else Path(request.name).stem if is_design_name(request.name) else request.name
 
 
 def _listed(name: str) -> Choice | None:

@@ -29,6 +29,11 @@ class Session(QObject):
     workspace_wanted = Signal(str)
     evaluate_wanted = Signal(object)
     """The request of the model to evaluate."""
+    train_wanted = Signal(object)
+    """The request of a model to train from scratch."""
+    compare_wanted = Signal(object)
+    similar_wanted = Signal(object, object)
+    """A file or an image of the open dataset, and the request of the model."""
     export_wanted = Signal(object, int)
     """A request, and the tokens to merge in each layer."""
     fast_changed = Signal()

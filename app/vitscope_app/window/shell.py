@@ -1,6 +1,7 @@
 """The main window: the workspaces and the status bar."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,9 @@ from PySide6.QtCore import QByteArray, QSize, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeySequence, QPaintEvent
 from PySide6.QtWidgets import QApplication, QDialog, QMainWindow, QStackedWidget
 
+from vitscope.catalog.design_files import is_design_name
 from vitscope.catalog.request import WEIGHTS_SUFFIXES, Request
-from vitscope.catalog.stored import RUN_RECORD
+from vitscope.catalog.stored import ABLATION_RECORD, RUN_RECORD
 from vitscope.data.datasets.dataset import DATASET_SUFFIXES, DataRequest
 from vitscope.data.folders import IMAGE_SUFFIXES
 from vitscope_app.window.dialogs import ask_files, ask_folder
@@ -68,6 +70,11 @@ class Shell(QMainWindow):
         self.session.inspect_wanted.connect(lambda: self.show_workspace("Inspect"))
         self.session.workspace_wanted.connect(self.show_workspace)
         self.session.evaluate_wanted.connect(lambda request: self.show_workspace("Evaluate").slot.choose(request))
+        self.session.train_wanted.connect(
+            lambda request: self.show_workspace("Train").setup.form.choose_untrained(request)
+        )
+        self.session.compare_wanted.connect(lambda request: self.show_workspace("Compare").include(request))
+        self.session.similar_wanted.connect(lambda image, request: self.similar.find_like(image, request))
         self.session.export_wanted.connect(self.export_model)
         self.status.fast.setChecked(self.session.fast)
         self.status.fast.toggled.connect(self.session.set_fast)
@@ -116,6 +123,9 @@ class Shell(QMainWindow):
         if only and (only / RUN_RECORD).is_file():
             self.menus.recent.add(only)
             self.show_workspace("Train").take(only)
+        elif only and (is_design_name(only.name) or (only / ABLATION_RECORD).is_file()):
+            self.menus.recent.add(only)
+            self.show_workspace("Models").take(only)
         elif only and only.name.lower().endswith(WEIGHTS_SUFFIXES):
             self.import_model(weights=str(only))
         elif only and only.suffix.lower() == ".onnx":
@@ -139,6 +149,10 @@ class Shell(QMainWindow):
     def ask_dataset(self) -> None:
         if paths := ask_files(self, self.session.settings, "Open a dataset", {"Datasets": DATASET_SUFFIXES}):
             self.reopen(paths[0], True)
+
+    @cached_property
+    def similar(self) -> Any:
+        return import_module("vitscope_app.window.similar_dialog").SimilarDialog(self.session, self)
 
     def show_preferences(self) -> QDialog:
         return _opened(import_module("vitscope_app.window.preferences").Preferences(self.session, self))

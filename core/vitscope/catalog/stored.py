@@ -13,6 +13,7 @@ from vitscope.home import home_folder
 FORMAT_VERSION = 1
 DESCRIPTION = "model.json"
 RUN_RECORD = "run.json"
+ABLATION_RECORD = "ablation.json"
 IMPORTED = "Imported"
 _FIELDS = ("family", "architecture", "timm_name", "options", "num_classes", "embedding", "params", "macs", "remark")
 

@@ -112,11 +112,12 @@ def _read_through_pooling(layers: list[AttentionLayer]) -> list[AttentionLayer]:
     last = layers[-1]
     if last.geometry.residual or last.geometry.has_patch_queries:
         return layers
-    pooled = last.geometry.keys.on_grid(last.spread(last.geometry.readout)).ravel()
+    pooled = last.geometry.keys.on_grid(last.spread(last.geometry.readout))
 
     def weighted(layer: AttentionLayer) -> AttentionLayer:
         queries = layer.geometry.queries
-        return replace(layer, geometry=replace(layer.geometry, readout=pooled[queries.cells] * queries.placed))
+        shares = resample(pooled, queries.grid).ravel()  # a stem's attention has a finer grid
+        return replace(layer, geometry=replace(layer.geometry, readout=shares[queries.cells] * queries.placed))
 
     return [*map(weighted, layers[:-1]), last]
 

@@ -11,6 +11,7 @@ from typing import Any
 from vitscope.catalog.design import ROWS, Design
 from vitscope.catalog.design_files import SUFFIX, changed, changes_from_default
 from vitscope.catalog.request import Request
+from vitscope.catalog.stored import ABLATION_RECORD as RECORD
 from vitscope.data.datasets.dataset import DataRequest
 from vitscope.errors import UsageError, VitscopeError
 from vitscope.files import replacing, write_csv
@@ -19,7 +20,7 @@ from vitscope.training.runs import Run, is_run, read_run
 from vitscope.training.settings import Precision, Settings
 
 FORMAT_VERSION = 1
-RECORD, RESULTS = "ablation.json", "results.csv"
+RESULTS = "results.csv"
 MOST_SEEDS = 20
 _SHARED = ("epochs", "limit", "batch_size", "learning_rate")
 

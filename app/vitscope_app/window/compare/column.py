@@ -19,6 +19,7 @@ from vitscope_app.window.widgets.method_box import MethodBox
 from vitscope_app.window.widgets.model_picker import ModelPicker
 from vitscope_app.window.widgets.parts import Line, column, icon_button, label, row, tip
 from vitscope_app.window.widgets.prediction_bars import PredictionBars
+from vitscope_app.window.widgets.similar_menu import offer_similar
 
 _CLASSES = 3
 
@@ -42,6 +43,7 @@ class Column(QWidget):
         self.title.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.title.setFixedHeight(2 * self.fontMetrics().lineSpacing())
         self.view, self.legend = HeatmapView(), Legend()
+        offer_similar(self.view, session, lambda _: session.images.current, lambda: self.slot.request)
         self.bars = PredictionBars(_CLASSES)
         self.facts = [Line("", "muted") for _ in range(2)]
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)

@@ -80,6 +80,11 @@ class OnImage(Workspace):
         taken = {each.slot.request.name for each in self.columns}
         self._add(Request(next(name for name in SUGGESTED if name not in taken)))
 
+    def include(self, request: Request) -> None:
+        """In place of the last, if there is no room."""
+        if all(each.slot.request != request for each in self.columns):
+            self._add(request) if len(self.columns) < _MOST else self.columns[-1].slot.choose(request)
+
     def open_figure_dialog(self) -> FigureDialog:
         dialog = FigureDialog(self._session, [each.inspection for each in self.columns], self, self.layer.value() / 100)
         if self._class:

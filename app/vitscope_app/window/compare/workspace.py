@@ -4,6 +4,7 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QTabWidget
 
+from vitscope.catalog.request import Request
 from vitscope_app.window.compare.on_dataset import OnDataset
 from vitscope_app.window.compare.on_image import OnImage
 from vitscope_app.window.compare.speed import Speed
@@ -38,6 +39,10 @@ class CompareWorkspace(Workspace):
             self.tabs.setCurrentWidget(self.on_dataset)
             return True
         return self._page.take(path)
+
+    def include(self, request: Request) -> None:
+        self.on_image.include(request)
+        self.tabs.setCurrentWidget(self.on_image)
 
     def _change_page(self) -> None:
         self.saving, self.copying = self._page.saving, self._page.copying

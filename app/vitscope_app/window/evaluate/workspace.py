@@ -81,7 +81,7 @@ class EvaluateWorkspace(Workspace):
         for name, view in self.views.items():
             self.tabs.addTab(view, name)
             view.selected.connect(self.select)
-        self.gallery = Gallery(session, self._caption)
+        self.gallery = Gallery(session, self._caption, lambda: self.slot.request)
         self.gallery_title = Line("", "heading")
         self.back = button("Worst mistakes", lambda: self.select(None))
         self.skipped = button("", self._show_skipped)

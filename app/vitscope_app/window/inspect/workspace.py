@@ -20,6 +20,7 @@ from vitscope_app.window.widgets.banner import Banner
 from vitscope_app.window.widgets.filmstrip import Filmstrip
 from vitscope_app.window.widgets.model_picker import ModelPicker
 from vitscope_app.window.widgets.parts import Line, action, boxed, column, disable_because, label, menu_button, row
+from vitscope_app.window.widgets.similar_menu import offer_similar
 from vitscope_app.window.widgets.workspace import Workspace
 
 _TOOLS = {
@@ -41,6 +42,7 @@ class InspectWorkspace(Workspace):
         self.welcome = Welcome(session, open_images, open_folder)
         self.stage = Stage(self.inspection)
         self.panel = SidePanel(self.inspection, session.model)
+        offer_similar(self.stage.view, session, lambda _: session.images.current, lambda: session.model.request)
         self.filmstrip = Filmstrip(session)
         self.exports = Exports(session, self.inspection, self.stage)
         self.save_view = action(self, "Save this &view…", self._save_view)

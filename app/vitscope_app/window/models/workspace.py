@@ -1,10 +1,15 @@
 """Models, put together."""
 
 import html
+from pathlib import Path
 
-from PySide6.QtWidgets import QFrame, QTabWidget, QTextBrowser
+from PySide6.QtWidgets import QFrame, QMessageBox, QTabWidget, QTextBrowser
 
+from vitscope.catalog.design_files import is_design_name
 from vitscope.catalog.survey import further_reading
+from vitscope.training.ablations import is_ablation
+from vitscope_app.window.design.ablations import Ablations
+from vitscope_app.window.design.designer import Designer
 from vitscope_app.window.models.catalogue import Catalogue
 from vitscope_app.window.models.survey_tables import SurveyTables
 from vitscope_app.window.saving import save_picture, save_table
@@ -20,12 +25,16 @@ class ModelsWorkspace(Workspace):
         super().__init__()
         self.catalogue = Catalogue(session)
         self.survey = SurveyTables()
+        self.designer = Designer(session)
+        self.ablations = Ablations(session, self.designer.form)
         self.reading = QTextBrowser()
         self.reading.setFrameShape(QFrame.Shape.NoFrame)
         self.reading.document().setDocumentMargin(16)
         self.reading.setHtml(_reading_list())
         self.tabs = QTabWidget()
         self.tabs.addTab(self.catalogue, "Catalogue")
+        self.tabs.addTab(self.designer, "Designer")
+        self.tabs.addTab(self.ablations, "Ablations")
         self.tabs.addTab(self.survey, "The survey's tables")
         self.tabs.addTab(self.reading, "Further reading")
         self.saving = [
@@ -37,6 +46,8 @@ class ModelsWorkspace(Workspace):
             action(
                 self, "Save the stage &diagram…", lambda: save_picture(session, self.catalogue.card.diagram, "stages")
             ),
+            *self.designer.saving,
+            *self.ablations.saving,
         ]
         corner = row(
             button("Import a model…", lambda: session.import_wanted.emit("", "")), menu_button("Export", self.saving)
@@ -45,6 +56,24 @@ class ModelsWorkspace(Workspace):
         self.tabs.setCornerWidget(boxed(corner))
         self.setLayout(column(self.tabs))
         self.survey.model_wanted.connect(self._reveal)
+        self.designer.ablation_wanted.connect(lambda: self.tabs.setCurrentWidget(self.ablations))
+
+    def take(self, path: Path) -> bool:
+        if is_design_name(path.name):
+            self.designer.open(path)
+            self.tabs.setCurrentWidget(self.designer)
+        elif is_ablation(path):
+            self.ablations.ablator.open(path)
+            self.tabs.setCurrentWidget(self.ablations)
+        else:
+            return self.tabs.currentWidget() is self.ablations and self.ablations.page.take(path)
+        return True
+
+    def may_close(self) -> bool:
+        if self.ablations.ablator.job is None:
+            return True
+        question = "An ablation is under way. Stop it and close? It can be resumed from where it is."
+        return QMessageBox.question(self, "Stop the ablation?", question) == QMessageBox.StandardButton.Yes
 
     def _reveal(self, name: str) -> None:
         self.catalogue.reveal(name)

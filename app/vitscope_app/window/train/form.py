@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QButtonGroup, QCheckBox, QComboBox, QFormLayout, QLineEdit, QSpinBox, QToolButton, QWidget
+from PySide6.QtWidgets import QButtonGroup, QCheckBox, QComboBox, QFormLayout, QLineEdit, QToolButton, QWidget
 
+from vitscope.catalog.design_files import is_design_name
 from vitscope.catalog.entries import MAX_INPUT_SIZE
 from vitscope.catalog.listing import choices
 from vitscope.catalog.request import Request
@@ -15,8 +16,9 @@ from vitscope.errors import UsageError
 from vitscope.training.settings import DEFAULT_MODELS, MODES, Mode, Settings
 from vitscope_app.window.model_slot import ModelName
 from vitscope_app.window.session import Session
+from vitscope_app.window.train.methods import Methods
 from vitscope_app.window.widgets.model_picker import ModelPicker
-from vitscope_app.window.widgets.parts import boxed, button, column, combo, disable_because, label, row, tip
+from vitscope_app.window.widgets.parts import boxed, button, column, combo, count_box, disable_because, label, row, tip
 from vitscope_app.window.widgets.picture_row import PictureRow
 
 if TYPE_CHECKING:
@@ -31,17 +33,19 @@ _FITS = {"squash": "Whole, stretched", "pad": "Whole, with margins", "crop": "Th
 _NOT_IN_QUICK = "Quick mode sees each image once, as it is."
 
 
-def _count(name: str, largest: int, zero: str = "automatic") -> QSpinBox:
-    box = QSpinBox(maximum=largest)
-    box.setAccessibleName(name)
-    box.setSpecialValueText(zero)
-    box.setKeyboardTracking(False)
-    return box
-
-
 def _flat_button(text: str) -> QToolButton:
     widget = QToolButton(toolButtonStyle=Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
     widget.setText(text)
+    return widget
+
+
+def _unfolding(text: str, content: QWidget) -> QToolButton:
+    widget = _flat_button(text)
+    widget.setCheckable(True)
+    widget.setArrowType(Qt.ArrowType.RightArrow)
+    widget.toggled.connect(content.setVisible)
+    widget.toggled.connect(lambda on: widget.setArrowType(Qt.ArrowType.DownArrow if on else Qt.ArrowType.RightArrow))
+    content.hide()
     return widget
 
 
@@ -64,17 +68,17 @@ class Form(QWidget):
         self.pictures = PictureRow("What the model will see")
         self.pictures.setFixedHeight(72)
         self.others = _flat_button("Show others")
-        self.size_box, self.fit = _count("Input size", MAX_INPUT_SIZE), combo("How an image is fitted", _FITS)
+        self.size_box, self.fit = count_box("Input size", MAX_INPUT_SIZE), combo("How an image is fitted", _FITS)
         self.size_box.setSuffix(" px")
         self.size_box.setToolTip(tip("A larger input shows smaller details, and takes longer."))
         self.flips, self.crops = QCheckBox("Flips"), QCheckBox("Crops")
         self._switched: set[QCheckBox] = set()
         self.epochs, self.batch, self.limit = (
-            _count("Epochs", 10_000),
-            _count("Batch size", 65_536),
-            _count("Most images", 2_000_000, "all"),
+            count_box("Epochs", 10_000),
+            count_box("Batch size", 65_536),
+            count_box("Most images", 2_000_000, "all"),
         )
-        self.seed = _count("Seed", 2**31 - 1, "")
+        self.seed = count_box("Seed", 2**31 - 1, "")
         self.rate = QLineEdit(placeholderText="automatic")
         self.rate.setAccessibleName("Learning rate")
         self.precision = combo("Precision", {"auto": "automatic", "fp32": "fp32", "bf16": "bf16", "fp16": "fp16"})
@@ -93,10 +97,8 @@ class Form(QWidget):
         }
         for name, field in {**self._advanced, "Most images": self.limit, "Seed": self.seed}.items():
             self.fields.addRow(name, field)
-        self.more, folded = _flat_button("Advanced"), boxed(self.fields)
-        self.more.setCheckable(True)
-        self.more.setArrowType(Qt.ArrowType.RightArrow)
-        folded.hide()
+        self.methods, folded = Methods(), boxed(self.fields)
+        self.more, self.more_methods = _unfolding("Advanced", folded), _unfolding("The survey's methods", self.methods)
         seen = row(label("What it will see", "heading"), None, self.others)
         seen.setContentsMargins(0, 6, 0, 0)
         self.setLayout(
@@ -110,12 +112,10 @@ class Form(QWidget):
                 row(self.flips, self.crops, None),
                 row(self.more, None),
                 folded,
+                row(self.more_methods, None),
+                self.methods,
                 None,
             )
-        )
-        self.more.toggled.connect(folded.setVisible)
-        self.more.toggled.connect(
-            lambda shown: self.more.setArrowType(Qt.ArrowType.DownArrow if shown else Qt.ArrowType.RightArrow)
         )
         self.others.clicked.connect(self.redraw_wanted)
         self._group.buttonClicked.connect(self._change_mode)
@@ -123,6 +123,7 @@ class Form(QWidget):
             switch.clicked.connect(lambda _, switch=switch: self._switched.add(switch))
         signals: list[Any] = [
             self.model.changed,
+            self.methods.changed,
             session.fast_changed,
             self.rate.editingFinished,
             self.flips.clicked,
@@ -160,9 +161,14 @@ class Form(QWidget):
                 for name, box in (("flips", self.flips), ("crops", self.crops))
                 if box in self._switched
             }
+            chosen |= self.methods.chosen
             chosen |= {"teacher": self.teacher.currentData(), "precision": self.precision.currentData()}
             chosen |= {"distillation": self.distillation.currentData()} if chosen["teacher"] else {}
         return Settings(data, self.model.request, self.mode, self.seed.value(), fit=self.fit.currentData(), **chosen)
+
+    def choose_untrained(self, request: Request) -> None:
+        self.modes["scratch"].setChecked(True)
+        self.model.choose(request)
 
     def show_preview(self, preview: Preview | None) -> None:
         """It also tells what the recipe has chosen."""
@@ -178,7 +184,7 @@ class Form(QWidget):
             self.rate.setPlaceholderText(f"automatic ({recipe.learning_rate:.2g})")
 
     def _change_mode(self) -> None:
-        if self.model.request.name in DEFAULT_MODELS.values():
+        if self.model.request.name in DEFAULT_MODELS.values() or is_design_name(self.model.request.name):
             self.model.choose(Request(DEFAULT_MODELS[self.mode]))
         self._change()
 
@@ -193,6 +199,7 @@ class Form(QWidget):
             self.teacher, quick, "A model with the same classes, whose answers the new one also learns from."
         )
         disable_because(self.distillation, quick or (None if self.teacher.currentData() else "Choose a teacher first."))
+        self.methods.follow(self.mode)
         self.changed.emit()
 
     def _list_teachers(self) -> None:

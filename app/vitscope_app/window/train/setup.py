@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import QTimer
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
+from PySide6.QtWidgets import QWidget
 
 from vitscope.data.datasets.dataset import Dataset
 from vitscope.errors import VitscopeError
@@ -19,7 +19,7 @@ from vitscope_app.window.saving import copy_command
 from vitscope_app.window.session import Session
 from vitscope_app.window.train.form import Form
 from vitscope_app.window.train.trainer import Trainer
-from vitscope_app.window.widgets.parts import button, column, disable_because, label, row
+from vitscope_app.window.widgets.parts import button, column, disable_because, label, row, scrolled
 
 if TYPE_CHECKING:
     from vitscope.data.datasets.check import Check
@@ -34,14 +34,10 @@ class Setup(QWidget):
         self._previewed: object = None
         self._estimated: object = None
         self.form = Form(session)
-        scroller = QScrollArea(widgetResizable=True)
-        scroller.setFrameShape(QFrame.Shape.NoFrame)
-        scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        scroller.setWidget(self.form)
         self.remark = label("", "muted", wrap=True)
         self.train = button("Train", lambda: session.data.refresh(self._start), "primary")
         self.copy = button("Copy as command", self.copy_command)
-        self.setLayout(column((scroller, 1), self.remark, row((self.train, 1), self.copy)))
+        self.setLayout(column((scrolled(self.form), 1), self.remark, row((self.train, 1), self.copy)))
         self.setFixedWidth(max(310, self.form.minimumSizeHint().width() + 14))
         self._settled = QTimer(self, singleShot=True, interval=500)
         self._settled.timeout.connect(self._estimate)

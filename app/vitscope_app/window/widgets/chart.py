@@ -30,6 +30,7 @@ class Chart(pg.PlotWidget):
     def name_axes(self, x: str, y: str) -> None:
         for side, text in (("bottom", x), ("left", y)):
             self.getAxis(side).enableAutoSIPrefix(False)
+            self.getAxis(side).setSIPrefixEnableRanges(())  # or a new label would still rescale the ticks
             self.setLabel(side, html.escape(text))
 
     def legend(self, *, columns: int = 1, offset: tuple[int, int] = (-4, -4)) -> pg.LegendItem:

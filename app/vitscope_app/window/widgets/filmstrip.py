@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QAbstractTableModel, QRect, Qt, QTimer
+from PySide6.QtCore import QAbstractTableModel, QPoint, QRect, Qt, QTimer
 from PySide6.QtGui import QColor, QImage, QPainter, QResizeEvent, QShowEvent, QWheelEvent
 from PySide6.QtWidgets import QFrame, QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
@@ -19,6 +19,7 @@ from vitscope_app.window.pictures import to_qimage
 from vitscope_app.window.session import Session
 from vitscope_app.window.theme import colours
 from vitscope_app.window.widgets.parts import tip
+from vitscope_app.window.widgets.similar_menu import offer_similar
 from vitscope_app.window.widgets.table import Index
 
 _CELL_WIDTH, _PICTURE_HEIGHT = 112, 64
@@ -104,8 +105,13 @@ class Filmstrip(QTableView):
         session.images.list_changed.connect(self._show_list)
         session.images.current_changed.connect(self._show_current)
         session.model.changed.connect(self._forget_predictions)
+        offer_similar(self, session, self._path_at, lambda: session.model.request)
         self._show_list()
         self._show_current()
+
+    def _path_at(self, position: QPoint) -> Path | None:
+        index = self.indexAt(position)
+        return self._session.images.paths[index.column()] if index.isValid() else None
 
     def in_view(self) -> list[Frame]:
         first = self.horizontalOffset() // _CELL_WIDTH

@@ -10,6 +10,7 @@ from PySide6.QtCore import QAbstractTableModel, QRect, Qt, QTimer, Signal
 from PySide6.QtGui import QColor, QImage, QKeyEvent, QPainter, QPaintEvent, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QFrame, QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
+from vitscope.catalog.request import Request
 from vitscope.data.datasets.dataset import Dataset
 from vitscope.errors import ImageError
 from vitscope.progress import Progress, Work
@@ -18,6 +19,7 @@ from vitscope_app.window.pictures import to_qimage
 from vitscope_app.window.session import Session
 from vitscope_app.window.theme import colours
 from vitscope_app.window.widgets.parts import tip
+from vitscope_app.window.widgets.similar_menu import offer_similar
 from vitscope_app.window.widgets.table import Index
 
 _CELL_WIDTH, _PICTURE_HEIGHT, _KEPT = 128, 92, 400
@@ -55,7 +57,10 @@ class _Grid(QAbstractTableModel):
 class Gallery(QTableView):
     opened = Signal(int)
 
-    def __init__(self, session: Session, caption: Callable[[int], Caption]) -> None:
+    def __init__(
+        self, session: Session, caption: Callable[[int], Caption], model: Callable[[], Request] | None = None
+    ) -> None:
+        """`model` gives the one by which similar images are found, if it is not Inspect's."""
         super().__init__(showGrid=False)
         self._session, self.caption = session, caption
         self.images = np.empty(0, int)
@@ -82,6 +87,9 @@ class Gallery(QTableView):
         self.verticalScrollBar().valueChanged.connect(lambda: self._settled.start())
         self.clicked.connect(self._open)
         session.data.changed.connect(self._forget)
+        offer_similar(
+            self, session, lambda at: self.image_at(self.indexAt(at)), model or (lambda: session.model.request)
+        )
 
     def show_images(
         self, images: Sequence[int] | np.ndarray, empty_text: str = "", *, keep_place: bool = False

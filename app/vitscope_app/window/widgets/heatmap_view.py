@@ -208,6 +208,8 @@ class HeatmapView(QWidget):
         self.zoom_by(1.0015 ** event.angleDelta().y(), event.position())
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
+        if event.button() == Qt.MouseButton.RightButton:  # it opens a menu
+            return
         self._press, self._dragging = event.position(), False
         if self.brush:
             self._paint_to(event.position())
@@ -234,7 +236,7 @@ class HeatmapView(QWidget):
             self._move(self._centre - moved / self._scale(), self._zoom)
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        if self.brush:
+        if self.brush and self._press is not None:
             self.stroke_ended.emit()
         elif self._press is not None and not self._dragging and event.button() == Qt.MouseButton.LeftButton:
             self.clicked.emit(self.to_image(event.position()).toTuple())

@@ -9,12 +9,15 @@ from PySide6.QtGui import QAction, QKeySequence, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QComboBox,
+    QFrame,
     QHBoxLayout,
     QLabel,
     QLayout,
     QMenu,
     QPushButton,
+    QScrollArea,
     QSlider,
+    QSpinBox,
     QToolButton,
     QVBoxLayout,
     QWidget,
@@ -39,6 +42,14 @@ def boxed(layout: QLayout) -> QWidget:
     widget = QWidget()
     widget.setLayout(layout)
     return widget
+
+
+def scrolled(content: QWidget) -> QScrollArea:
+    area = QScrollArea(widgetResizable=True)
+    area.setFrameShape(QFrame.Shape.NoFrame)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    area.setWidget(content)
+    return area
 
 
 def _fill(layout: Layout, parts: tuple[Part, ...], margin: int, spacing: int) -> Layout:
@@ -111,6 +122,14 @@ def combo(name: str, items: Mapping[Any, str]) -> QComboBox:
     for value, text in items.items():
         widget.addItem(text, value)
     return widget
+
+
+def count_box(name: str, largest: int, zero: str = "automatic") -> QSpinBox:
+    box = QSpinBox(maximum=largest)
+    box.setAccessibleName(name)
+    box.setSpecialValueText(zero)
+    box.setKeyboardTracking(False)
+    return box
 
 
 def icon_button(name: str, description: str, on_click: Callable[[], object] | None = None) -> QToolButton:

@@ -18,7 +18,7 @@ _GAP = 6
 class PictureRow(QWidget):
     def __init__(self, name: str, places: int = 4) -> None:
         super().__init__(accessibleName=name)
-        self._places = places
+        self.places = places
         self.pictures: list[QImage] = []
         self.overlays: Sequence[QImage] = ()
         self.captions: Sequence[Caption] = ()
@@ -31,11 +31,11 @@ class PictureRow(QWidget):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         theme, metrics = colours(), self.fontMetrics()
-        width = (self.width() + _GAP) // self._places - _GAP
+        width = (self.width() + _GAP) // self.places - _GAP
         side = min(width, self.height() - 2 * metrics.height() * bool(self.captions))
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
-            for place in range(self._places):
+            for place in range(self.places):
                 left = place * (width + _GAP)
                 square = QRect(left + (width - side) // 2, 0, side, side)
                 if place >= len(self.pictures):

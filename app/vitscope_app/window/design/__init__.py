@@ -1,0 +1,1 @@
+"""Putting a network together, and measuring what each part is worth."""
