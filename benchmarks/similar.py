@@ -24,9 +24,8 @@ def main() -> None:
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         index, peer = Index(np.arange(IMAGES), vectors), NearestNeighbors(metric="cosine").fit(vectors)
         theirs = statistics.median(milliseconds(peer.kneighbors, vectors[at, None], 10) for at in range(QUERIES))
-        print(
-            f"Random features of {name}'s width, {width}; making the codes takes {milliseconds(getattr, index, 'codes'):.0f} ms"
-        )
+        coding = milliseconds(getattr, index, "codes")
+        print(f"Random features of {name}'s width, {width}. Making the codes takes {coding:.0f} ms.")
         for hashed in (False, True):
             times = [
                 milliseconds(
@@ -38,7 +37,7 @@ def main() -> None:
             report("  the slowest", max(times), "allowed", 100, "ms", limit=1)
     engine, photo = TorchEngine(vitscope.load("vit_small_patch14_dinov2")._model), Image.open(SAMPLES[1])
     own = statistics.median(milliseconds(features_of, engine, photo) for _ in range(10))
-    print(f"The features of the query itself take DINOv2-S {own:.0f} ms more.")
+    print(f"The features of an image from outside the dataset take DINOv2-S {own:.0f} ms more.")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from PIL import Image
 from PySide6.QtWidgets import QWidget
 
 from harness import SAMPLES, real_window, run_for, settle
+from vitscope.catalog.design import Design
 from vitscope.catalog.request import Request
 from vitscope.explain.grid_spec import GridSpec
 from vitscope.explain.grids import make_figure
@@ -81,6 +82,19 @@ def show_datasets(folder: Path) -> None:
         settle(shell)
         run_for(1)
         save("train")
+        models = shell.show_workspace("Models")
+        models.tabs.setCurrentWidget(models.designer)
+        models.designer.form.show_design(Design(tokens="convolutions", mixer="talking-heads", readout="class-token"))
+        save("designer")
+        models.designer.form.show_design(Design(depth=2, width=64))
+        models.tabs.setCurrentWidget(ablations := models.ablations)
+        ablations.part.setCurrentText("Mixer")
+        for name in ("re-attention", "pooling", "identity"):
+            ablations.options["mixer"][name].click()
+        ablations.epochs.setValue(8)
+        ablations.start.click()
+        settle(shell)
+        save("ablation")
 
 
 def main() -> None:

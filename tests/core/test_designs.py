@@ -3,6 +3,7 @@ import random
 from dataclasses import asdict, replace
 from functools import cache
 from itertools import combinations, product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import torch
 
 import vitscope
 from support.datasets import colour_files, opened, picture, write_tree
+from support.files import SAMPLES
 from support.geometry import changes_around_a_spot, misses, transposed
 from support.training import training
 from vitscope.architectures.build import build_network
@@ -299,3 +301,13 @@ def test_the_copied_command_repeats_an_ablation(cli, data, tmp_path):
         record.write_text(json.dumps(stored | damage))
         with pytest.raises(VitscopeError, match=cause):
             read_study(tmp_path / "study")
+
+
+def test_an_ablation_of_format_1_opens_with_its_models():
+    folder = Path(__file__).parent / "stored/ablation-1"
+    study, expected = read_study(folder), json.loads((folder.parent / "ablation-1-cat.json").read_text())
+    assert (study.is_complete, study.ablation.options) == (True, ("talking-heads", "pooling"))
+    for outcome, probabilities in zip(study.outcomes, expected, strict=True):
+        model = vitscope.load(str(outcome.runs[0].folder), device="cpu")
+        assert model.predict([vitscope.read_image(SAMPLES / "cat.jpg")])[0] == pytest.approx(probabilities, abs=1e-4)
+        assert read_design(study.ablation.design_file(folder, outcome.option)).mixer == outcome.option

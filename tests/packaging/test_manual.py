@@ -55,7 +55,7 @@ def test_its_commands_run(page, workplace, cli):
         elif program == "python":
             subprocess.run([sys.executable, *words], check=True)
         else:
-            result = cli(*words)
+            result = cli(*words, *["--seeds=1", "--epochs=1"] * (words[0] == "ablate"))
             assert (program, result.status) == ("vitscope", 0), result.err
 
 

@@ -84,6 +84,6 @@ def _report(study: Study, *, as_json: bool) -> None:
         ]
         for each in study.outcomes
     ]
-    header = [study.ablation.title, f"Top-1 on {study.split} ± SD", "By seed", "Parameters", "MACs", "Each run"]
+    header = [study.ablation.title, f"Top-1 on {study.split} ± SD", "By seed", "Parameters", "GMACs", "Each run"]
     print_table([header, *rows], "<>>>>>")
     say(f"The runs and results.csv are in {study.folder}.")

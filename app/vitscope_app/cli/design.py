@@ -72,7 +72,7 @@ def run(options: argparse.Namespace) -> int:
             ]
             for each in fitting
         ]
-        print_table([["Patch", "Width", "Depth", "ms", "Parameters", "MACs"], *rows], ">" * 6)
+        print_table([["Patch", "Width", "Depth", "ms", "Parameters", "GMACs"], *rows], ">" * 6)
     else:
         print_table([[name, str(value).lower()] for name, value in asdict(design).items()], "<<")
         say(cost_facts(cost.params, cost.macs))

@@ -157,4 +157,6 @@ def _nearest(
     image = read_image(query) if isinstance(query, Path) else query[0].read(query[1])
     picture = ImageOps.pad(image, (2 * _SIDE, 2 * _SIDE), color="grey")
     yield Lane.DEVICE
-    return picture, index.nearest(features_of(engine, image), _TOP, hashed=hashed, without=own)
+    stored = index.vectors[index.images == own]
+    vector = stored[0] if len(stored) else features_of(engine, image)
+    return picture, index.nearest(vector, _TOP, hashed=hashed, without=own)
