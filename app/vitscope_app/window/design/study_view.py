@@ -36,7 +36,7 @@ class StudyView(QWidget):
         self.chooser.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self.resume, self.stop = button("Resume", ablator.resume), button("Stop", ablator.stop)
         self.inspect = button("Open in Inspect", self._inspect)
-        self.banner, self.table = Banner(), Table("The options")
+        self.banner, self.table = Banner(), Table("The options", stretched=0)
         self.cost, self.chart = combo("Cost", {name: name for name in _COSTS}), Chart("Accuracy against cost")
         self.chart.setMouseEnabled(False, False)
         self.chart.hideButtons()

@@ -24,13 +24,13 @@ class Chart(pg.PlotWidget):
         self.setAntialiasing(True)
         self.getPlotItem().layout.setContentsMargins(4, 8, 12, 4)
         self.showGrid(x=True, y=True, alpha=0.15)
+        for side in ("bottom", "left"):  # before any label: with one, this very call would rescale the ticks
+            self.getAxis(side).enableAutoSIPrefix(False)
         self._theme = None
         self._restyle()
 
     def name_axes(self, x: str, y: str) -> None:
         for side, text in (("bottom", x), ("left", y)):
-            self.getAxis(side).enableAutoSIPrefix(False)
-            self.getAxis(side).setSIPrefixEnableRanges(())  # or a new label would still rescale the ticks
             self.setLabel(side, html.escape(text))
 
     def legend(self, *, columns: int = 1, offset: tuple[int, int] = (-4, -4)) -> pg.LegendItem:
