@@ -131,7 +131,7 @@ def load(
     with torch.inference_mode(False):  # weights made in that mode could never be explained
         loaded = finish(load_model(request, choose_device(device)))
     if loaded.random_weights and weights is None:
-        warnings.warn(" ".join(loaded.notes), stacklevel=2)
+        warnings.warn(" ".join(loaded.notes) or f"{model} has random weights.", stacklevel=2)
     return Classifier(loaded)
 
 

@@ -30,7 +30,7 @@ from vitscope.progress import Progress, Work
 from vitscope_resources import ROOT
 
 TOLERANCE = 1e-3
-_ROUNDED_DIFFERENCE = 0.01  # above it, a low-bit model's rounding has tipped, and its agreement says more
+_ROUNDED_DIFFERENCE = 0.01  # above it, something has tipped (see `convert`), and the agreement says more
 _LEAST_LIKENESS = 0.9
 _EXAMPLES = 32
 
@@ -115,8 +115,10 @@ def convert(model: Model, sample: np.ndarray | None, target: str, int8: bool, me
             found = np.concatenate([found, (yield from outputs_of(exported, framed[4:], "Checking the export"))])
         difference, share = float(np.abs(found - exact).max()), agreement(found, exact, has_classes=bool(model.labels))
         # Float32 keeps seven digits, so outputs far above the usual ten get a wider margin.
-        is_rounded = int8 or "low_bits" in model.entry.options  # a last digit can then tip a value to the next level
-        if not is_rounded and not difference <= TOLERANCE * max(1, np.abs(exact).max() / 100):
+        is_close = difference <= TOLERANCE * max(1, np.abs(exact).max() / 100)
+        # A last digit can tip a rounded value to the next level, or change which of two equal tokens is dropped.
+        is_rounded = int8 or (not is_close and not {"low_bits", "keep_rate"}.isdisjoint(model.entry.options))
+        if not (is_rounded or is_close):
             raise EngineError(f"its outputs differ from torch's by {difference:.2g}.")
         # On photos that are none of its classes, a model's top class is a matter of chance, but its outputs are not.
         likeness = cosines(*(each - each.mean(axis=1, keepdims=True) for each in (found, exact)))

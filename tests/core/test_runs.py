@@ -278,8 +278,8 @@ def test_a_later_or_damaged_run_says_so(tmp_path):
             read_run(write_tree(tmp_path, {"run.json": text}))
 
 
-def marked_at_an_edge(path, train, val):
-    """Wide strips of the sample photos. A small mark lies at the left edge, at the right one, or nowhere."""
+def marked_at_an_edge(path, train, val, *, busy):
+    """Wide strips, grainy or of the sample photos. A small mark lies at the left edge, at the right one, or nowhere."""
     rng, photos, files = (
         np.random.default_rng(0),
         [vitscope.read_image(path).resize((640, 480)) for path in sorted(SAMPLES.glob("*.jpg"))],
@@ -288,6 +288,7 @@ def marked_at_an_edge(path, train, val):
     for number in range(3 * (train + val)):
         name, left, top = ("clean", "left", "right")[number % 3], int(rng.integers(160)), int(rng.integers(320))
         image = photos[rng.integers(len(photos))].crop((left, top, left + 480, top + 160))
+        image = image if busy else picture(number, size=image.size, noise=25)
         x, y = 4 if name == "left" else 446, int(rng.integers(10, 120))
         if name != "clean":
             ImageDraw.Draw(image).ellipse((x, y, x + 30, y + 30), fill=(255, 0, 255))
@@ -297,15 +298,28 @@ def marked_at_an_edge(path, train, val):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "options",
-    [(), ("-m", "resnet18", "--mode", "finetune"), ("--mode", "scratch")],
-    ids=["probe", "finetune", "scratch"],
+    ("options", "busy"),
+    [
+        ((), False),
+        (("--mode", "finetune"), True),
+        (("-m", "resnet18", "--mode", "finetune"), True),
+        (("--mode", "scratch"), True),
+    ],
+    ids=["probe", "finetune", "resnet", "scratch"],
 )
-def test_a_mark_near_an_edge_is_learnt_with_the_defaults(cli, tmp_path, options):
+def test_a_mark_near_an_edge_is_learnt_with_the_defaults(cli, tmp_path, options, busy):
     real_model("resnet18" if "resnet18" in options else "vit_small_patch14_dinov2")
-    found = cli("train", marked_at_an_edge(tmp_path / "marks.zip", 40, 20), "--json", *options).json
+    found = cli("train", marked_at_an_edge(tmp_path / "marks.zip", 40, 20, busy=busy), "--json", *options).json
     cli.tell(options, found["top1"], found["recall"])
     assert found["top1"] >= 0.9
+
+
+@pytest.mark.slow
+def test_quick_mode_learns_a_mark_on_photos_or_points_to_fine_tuning(cli, tmp_path):
+    real_model("vit_small_patch14_dinov2")
+    found = cli("train", marked_at_an_edge(tmp_path / "marks.zip", 40, 20, busy=True), "--json").json
+    cli.tell(found["top1"], found["recall"])
+    assert (found["top1"] < 0.9) == any("Fine-tune may do better" in note for note in found["notes"])
 
 
 @needs_data

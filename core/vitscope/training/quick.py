@@ -22,6 +22,9 @@ from vitscope.training.splits import CROSS_VALIDATION
 from vitscope.training.student import as_backbone, with_linear_head
 from vitscope.training.watching import Watcher
 
+_GOOD_ENOUGH = 0.9
+_ADVICE = "Fine-tune may do better: Quick mode can miss a small mark in a busy image, and where things lie."
+
 
 def fit_quick(
     materials: Materials, folder: Path, device: torch.device, record: Record | None, team: Team
@@ -64,11 +67,8 @@ def fit_quick(
         notes = [*record.notes, *outputs.notes]
         if plan.split == CROSS_VALIDATION:
             notes.append("Each image was scored by a classifier that had not seen it. The saved one has seen them all.")
-        return replace(
-            record,
-            result=result_of(plan, plan.reported, guesses, outputs.engine),
-            notes=notes,
-            seconds=time.monotonic() - started,
-        )
+        result = result_of(plan, plan.reported, guesses, outputs.engine)
+        notes += [_ADVICE] * (result.top1.value < _GOOD_ENOUGH)
+        return replace(record, result=result, notes=notes, seconds=time.monotonic() - started)
 
     return (yield from team.from_leader(fit))
