@@ -69,8 +69,11 @@ class DynamicViT(TokenNetwork):
         self.on_mask: Callable[[Tensor], None] | None = None
         """While training, it is told after each stage which patches are left: (B, N)."""
         self.finish(dim, num_classes)
-        for predictor in self.score_predictor:  # from a half, a short run would mask far too many for most of its steps
-            predictor.get_parameter("out_conv.4.bias").data[0] = torch.logit(torch.tensor(keep_rate), eps=1e-3)
+
+    def start_at_keep_rate(self) -> None:
+        """For new predictors. From a half, a short run would mask far too many patches for most of its steps."""
+        for predictor in self.score_predictor:
+            predictor.get_parameter("out_conv.4.bias").data[0] = torch.logit(torch.tensor(self.keep_rate), eps=1e-3)
 
     def forward_features(self, x: Tensor) -> Tensor:
         x, layout = self.embed(x)

@@ -9,6 +9,7 @@ from timm.models import VisionTransformer
 from torch import Tensor, nn
 
 from vitscope.architectures.build import build_network, build_skeleton
+from vitscope.architectures.dynamicvit import DynamicViT
 from vitscope.catalog.classes import Label, named_labels
 from vitscope.catalog.entries import Entry
 from vitscope.catalog.request import RANDOM
@@ -100,6 +101,8 @@ def new_student(
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         network = build_network(entry).eval()
+    if isinstance(network, DynamicViT):
+        network.start_at_keep_rate()
     if blueprint.state is not None:
         heads = [] if keep_head and blueprint.labels == labels_for(classes) else classifier_names(entry)
         fresh = {key for key in network.state_dict() if key.rpartition(".")[0] in heads}
