@@ -63,7 +63,7 @@ def test_latency_is_measured_on_request(window, models):
 
 
 def test_a_card_opens_in_inspect_with_its_random_weights_marked(window, models):
-    models.catalogue.reveal("cct_4_3x2")
+    models.catalogue.reveal("cct_7_3x2")
     window.click(models.catalogue.card.open)
     window.open(SAMPLES / "cat.jpg")
     assert window.inspect.isVisible()
