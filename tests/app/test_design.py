@@ -130,6 +130,10 @@ def test_an_ablation_goes_on_after_a_restart(window, open_window, cli, data, tmp
         page.options["mixer"][name].click()
     page.seeds.setValue(2)
     page.epochs.setValue(2)
+    page.rate.setText("quick")
+    assert not page.start.isEnabled()
+    assert "'quick' is not a number" in page.remark.text()
+    page.rate.setText("0,0005")
     window.click(page.copy)
     window.click(page.start)
     window.until(lambda: page.ablator.study and page.ablator.study.finished)
@@ -149,6 +153,7 @@ def test_an_ablation_goes_on_after_a_restart(window, open_window, cli, data, tmp
     rows = [line.split(",") for line in (tmp_path / "table.csv").read_text(encoding="utf-8-sig").splitlines()[1:]]
     words = shlex.split(QApplication.clipboard().text())[1:-1]
     told = cli(*words, "--out", folder, "--json").json
+    assert {run.record.recipe.learning_rate for each in read_study(folder).outcomes for run in each.runs} == {5e-4}
     assert [float(row[1]) for row in rows] == [each["mean"] for each in told["options"]]
     window.click(page.view.inspect)
     window.settle()

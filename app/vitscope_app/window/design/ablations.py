@@ -25,6 +25,7 @@ from vitscope_app.window.widgets.parts import (
     row,
     scrolled,
 )
+from vitscope_app.window.widgets.rate_box import RateBox
 
 _PROMISE = "Train the options of one part of your design alike, and see what each is worth."
 
@@ -44,6 +45,7 @@ class Ablations(QWidget):
         self.epochs, self.limit = count_box("Epochs", 10_000), count_box("Most images", 2_000_000, "all")
         self.epochs.setValue(15)
         self.limit.setValue(5000)
+        self.rate = RateBox()
         self.remark = label("", "muted", wrap=True)
         self.start = button("Start", lambda: session.data.refresh(self._start), "primary")
         self.copy = button("Copy as command", self._copy)
@@ -52,9 +54,12 @@ class Ablations(QWidget):
         for field in (self.seeds, self.epochs, self.limit):
             fields.addRow(field.accessibleName(), field)
             field.valueChanged.connect(self._refresh)
+        fields.addRow(self.rate.accessibleName(), self.rate)
+        self.rate.textChanged.connect(self._refresh)
+        caution = label("The order can change with the rate, so try a second one, such as 5e-4.", "muted", wrap=True)
         boxes = [box for each in self.options.values() for box in each.values()]
         note = label("All else is as in the Designer.", "muted", wrap=True)
-        form = boxed(column(row(label("Vary"), (self.part, 1)), column(*boxes, spacing=4), note, fields, None))
+        form = boxed(column(row(label("Vary"), (self.part, 1)), column(*boxes, spacing=4), note, fields, caution, None))
         setup = boxed(column((scrolled(form), 1), self.remark, row((self.start, 1), self.copy)))
         setup.setFixedWidth(250)
         self.page = DatasetPage(session, boxed(row(setup, (self.view, 1), spacing=18)), _PROMISE, with_split=False)
@@ -83,7 +88,9 @@ class Ablations(QWidget):
         options = tuple(value for value, box in self.options[part].items() if box.isChecked() and box.isEnabled())
         sizes = self.seeds.value(), self.epochs.value() or None, self.limit.value() or None
         try:
-            return why_not_trainable(dataset) or Ablation(dataset.request, self._designs.design, part, options, *sizes)
+            return why_not_trainable(dataset) or Ablation(
+                dataset.request, self._designs.design, part, options, *sizes, learning_rate=self.rate.value()
+            )
         except VitscopeError as error:
             return str(error)
 

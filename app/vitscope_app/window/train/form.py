@@ -5,14 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QButtonGroup, QCheckBox, QComboBox, QFormLayout, QLineEdit, QToolButton, QWidget
+from PySide6.QtWidgets import QButtonGroup, QCheckBox, QComboBox, QFormLayout, QToolButton, QWidget
 
 from vitscope.catalog.design_files import is_design_name
 from vitscope.catalog.entries import MAX_INPUT_SIZE
 from vitscope.catalog.listing import choices
 from vitscope.catalog.request import Request
 from vitscope.data.datasets.dataset import DataRequest
-from vitscope.errors import UsageError
 from vitscope.training.settings import DEFAULT_MODELS, MODES, Mode, Settings
 from vitscope_app.window.model_slot import ModelName
 from vitscope_app.window.session import Session
@@ -20,6 +19,7 @@ from vitscope_app.window.train.methods import Methods
 from vitscope_app.window.widgets.model_picker import ModelPicker
 from vitscope_app.window.widgets.parts import boxed, button, column, combo, count_box, disable_because, label, row, tip
 from vitscope_app.window.widgets.picture_row import PictureRow
+from vitscope_app.window.widgets.rate_box import RateBox
 
 if TYPE_CHECKING:
     from vitscope.training.preview import Preview
@@ -79,8 +79,7 @@ class Form(QWidget):
             count_box("Most images", 2_000_000, "all"),
         )
         self.seed = count_box("Seed", 2**31 - 1, "")
-        self.rate = QLineEdit(placeholderText="automatic")
-        self.rate.setAccessibleName("Learning rate")
+        self.rate = RateBox()
         self.precision = combo("Precision", {"auto": "automatic", "fp32": "fp32", "bf16": "bf16", "fp16": "fp16"})
         self.teacher = combo("Teacher", {})
         self.teacher.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
@@ -147,14 +146,10 @@ class Form(QWidget):
         chosen: dict[str, Any] = {"size": self.size_box.value() or None, "limit": self.limit.value() or None}
         chosen["fast"] = self.mode == "probe" and self._session.fast
         if self.mode != "probe":
-            try:
-                rate = float(self.rate.text().replace(",", ".")) if self.rate.text().strip() else None
-            except ValueError:
-                raise UsageError(f"The learning rate {self.rate.text()!r} is not a number, such as 1e-4.") from None
             chosen |= {
                 "epochs": self.epochs.value() or None,
                 "batch_size": self.batch.value() or None,
-                "learning_rate": rate,
+                "learning_rate": self.rate.value(),
             }
             chosen |= {
                 name: box.isChecked()
