@@ -276,7 +276,7 @@ def test_a_larger_input_resamples_the_positions_and_small_images_get_small_patch
     assert (entry.input_size, entry.options["patch_size"], entry.preprocessing.fit) == (32, 4, "squash")
 
 
-@pytest.mark.parametrize("entry", family_sweep({"levit_128s", "crossvit_tiny_240", "cct_2_3x2"}))
+@pytest.mark.parametrize("entry", family_sweep({"levit_128s", "crossvit_tiny_240", "cct_2_3x2", "convformer_s18"}))
 def test_every_family_gives_features_takes_a_probe_and_trains(entry):
     backbone = as_backbone(finish(resolve(Request(entry.id, "random"))), CPU)
     pixels = torch.randn(2, *entry.preprocessing.input_shape, generator=torch.Generator().manual_seed(0))

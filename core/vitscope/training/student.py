@@ -114,10 +114,17 @@ def new_student(
     return Model(blueprint.name, entry.title, network.to(device), entry, labels_for(classes))
 
 
+def _options_for_linear_head(entry: Entry) -> dict[str, bool]:
+    """They leave out the MLP before CAFormer's and ConvFormer's classifier, and the vote of Refiner's patches."""
+    switches = {"head.fc.fc2": "use_mlp_head", "aux_head": "token_labels"}
+    return {switches[name]: False for name in classifier_names(entry) if name in switches}
+
+
 def with_linear_head(backbone: Model, classes: tuple[str, ...], weight: Tensor, bias: Tensor) -> Model:
     """The backbone, with a classifier that computes `weight @ features + bias`."""
     state = {key: tensor.cpu() for key, tensor in backbone.network.state_dict().items()}
-    start = Blueprint(backbone.name, backbone.title, backbone.entry, (), state, ())
+    options = {**backbone.entry.options, **_options_for_linear_head(backbone.entry)}
+    start = Blueprint(backbone.name, backbone.title, replace(backbone.entry, options=options), (), state, ())
     model = new_student(start, classes, 0, backbone.device)
     names = classifier_names(model.entry)
     heads = [model.network.get_submodule(name) for name in names]
