@@ -223,6 +223,7 @@ def test_a_low_bit_model_has_few_levels_and_several_groups(tiny, data, tmp_path)
         if isinstance(each, LowBitLinear)
     ]
     assert len(layers) == 16
+    assert any("100 epochs" in note for note in run.record.notes)
     assert all(3 <= len(layer.rounded_weight().unique()) <= 7 for layer in layers)
     assert all(len(layer.group_logits.argmax(dim=0).unique()) > 1 for layer in layers)
 

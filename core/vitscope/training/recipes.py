@@ -75,8 +75,8 @@ def choose_recipe(
         rate = (5e-4 if has_batch_norm else 3e-5) * math.sqrt(batch / 16)
         epochs = settings.epochs or min(20, max(3, round((2400 if has_batch_norm else 1200) / images)))
         head_rate = 20.0 if has_batch_norm else 30.0
-        if settings.freeze:  # FPT's
-            rate, head_rate = 1e-3, 1.0
+        if settings.freeze:  # FPT's 1e-3 is for new layers. It would undo the trained input layer
+            rate, head_rate = 1e-4, 10.0
         return Recipe(epochs, batch, settings.learning_rate or rate, 0.1, light, layer_decay=0.85, head_rate=head_rate)
     epochs = settings.epochs or _first_fitting(images, ((5000, 100), (500_000, 50)), 300)
     is_small = params < _SMALL_NETWORK
