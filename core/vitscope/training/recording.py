@@ -24,7 +24,7 @@ def new_record(materials: Materials, model: Model, precision: str, recipe: Recip
     plan, settings, start = materials.plan, materials.settings, materials.start
     assert start is not None
     notes = list(plan.notes)
-    if settings.bits:
+    if settings.bits and recipe:
         notes.append("Rounding undoes much of what the model knew. Quantformer takes over 100 epochs to win it back.")
     if settings.unused:
         notes.append(f"Quick mode has no use for: {', '.join(settings.unused).replace('_', ' ')}.")
