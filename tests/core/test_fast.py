@@ -1,22 +1,27 @@
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import psutil
 import pytest
 import torch
+from onnxruntime.quantization import quantize_dynamic
 
 from support.datasets import colour_files, opened, ranked_files, write_tree
 from support.files import DATA, SAMPLES, needs_data
 from support.models import loaded, real_model, untrained_loaded
 from vitscope import workflows
 from vitscope.catalog.request import ModelRequest
-from vitscope.inference import conversion, kinds, trials
+from vitscope.inference import conversion, kinds
 from vitscope.inference.agreement import alike_features, cosines
 from vitscope.inference.engine import TorchEngine
+from vitscope.inference.int8_products import quantise_products
 from vitscope.inference.opening import open_engine
 from vitscope.inference.samples import bundled_examples, file_sample
 from vitscope.inference.speed import Speed
 from vitscope.inference.trials import EngineBuilder
+from vitscope.models.onnx_models import open_session
 from vitscope.models.preprocessing import normalise
 from vitscope.progress import finish
 from vitscope.tasks.classification.predictions import same_top_class
@@ -89,15 +94,53 @@ def test_the_choice_is_kept_for_the_same_weights_and_images(tiny, model, quickes
     assert len(no_child) == 3
 
 
-def test_a_second_check_runs_only_the_images_that_are_new(model, quickest, monkeypatch):
+@pytest.fixture
+def images_run(monkeypatch):
+    """Count the images that each engine has run, apart from the blank one that loads it."""
+    counts = Counter()
+    for engine in (TorchEngine, kinds.OnnxEngine):
+
+        def counted(self, pixels, run=engine.run):
+            counts[self.name] += len(pixels) * bool(pixels.any())
+            return run(self, pixels)
+
+        monkeypatch.setattr(engine, "run", counted)
+    return counts
+
+
+def test_a_second_check_runs_only_the_images_that_are_new(model, quickest, images_run):
     quickest(FP32)
-    counts, run = [], trials.outputs_of
-    monkeypatch.setattr(
-        trials, "outputs_of", lambda *given, **more: counts.append(len(given[1])) or run(*given, **more)
-    )
     prepared(model, PHOTOS[:3])
     assert "100.0% of 4 of these images" in prepared(model).notes[-1]
-    assert counts == [3, 3, 1, 1]
+    assert images_run == {"torch fp32": 4, FP32: 4}
+
+
+@pytest.mark.parametrize("order", [([], ["--fast"]), (["--fast"], [])])
+def test_a_check_and_a_job_reuse_each_other_s_outputs(cli, data, quickest, images_run, order):
+    quickest(FP32)
+    first, second = (cli("evaluate", data, "-m", "vit", "--json", *flags).json for flags in order)
+    count = len(opened(data))
+    assert images_run == {"torch fp32": count, FP32: count}
+    afresh = cli("evaluate", data, "-m", "vit", "--json", "--fast", "--fresh").json
+    assert images_run[FP32] == 2 * count
+    assert first["top1"] == second["top1"] == afresh["top1"] < 1
+
+
+@pytest.mark.parametrize("narrow", [False, True])
+def test_int8_products_give_what_onnx_runtime_s_quantiser_gives(model, no_child, tmp_path, narrow):
+    graph = conversion.to_onnx(model)
+    quantise_products(graph, tmp_path / "ours.onnx", narrow=narrow)
+    del graph.graph.value_info[:]
+    for node in (node for node in graph.graph.node if node.op_type == "Gelu"):
+        node.CopyFrom(onnx.helper.make_node("Gelu", node.input, node.output, approximate="tanh"))
+    quantize_dynamic(graph, tmp_path / "theirs.onnx", ["MatMul"], per_channel=True, reduce_range=narrow)
+    onnx.checker.check_model(tmp_path / "ours.onnx", full_check=True)
+    pixels = normalise(bundled_examples(model.preprocessing, 1), model.preprocessing)
+    ours, theirs = (
+        open_session((tmp_path / f"{name}.onnx").read_bytes(), 1).run(None, {"pixels": pixels})[0]
+        for name in ("ours", "theirs")
+    )
+    assert np.abs(ours - theirs).max() < 0.1 * np.abs(theirs - TorchEngine(model).run(pixels)[0]).max()
 
 
 def test_a_quicker_engine_that_disagrees_is_passed_over(model, quickest, monkeypatch):

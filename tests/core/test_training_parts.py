@@ -1,3 +1,4 @@
+import copy
 import math
 from dataclasses import replace
 
@@ -25,8 +26,10 @@ from vitscope.training import precision
 from vitscope.training.augment import augment, sample_draws
 from vitscope.training.initial_model import as_backbone, build_trainable_model, with_input_size, with_linear_head
 from vitscope.training.losses import with_distillation
-from vitscope.training.optimiser import new_optimiser
+from vitscope.training.muon import Muon, hidden_matrices
+from vitscope.training.optimiser import allocate_moments, new_optimiser
 from vitscope.training.recipes import Augmentation, Recipe, choose_recipe, rate_factor
+from vitscope.training.run_format import RECIPE
 from vitscope.training.settings import TrainSettings
 from vitscope.training.step_runner import StepRunner, Teacher
 
@@ -347,3 +350,43 @@ def test_every_family_gives_features_takes_a_probe_and_trains(entry):
     before = next(model.network.parameters()).clone()
     assert math.isfinite(step(step_runner(model, Recipe(1, 2, 1e-3, 0.1, EVERYTHING, drop_path=0.1, layer_decay=0.8))))
     assert not torch.equal(next(model.network.parameters()), before)
+
+
+def test_muon_steps_a_matrix_as_torch_s_does_and_the_rest_as_adamw_does():
+    ours = torch.nn.Sequential(torch.nn.Linear(6, 9), torch.nn.Linear(9, 6), torch.nn.Linear(6, 3))
+    theirs, start = copy.deepcopy(ours), copy.deepcopy(ours.state_dict())
+    matrices = hidden_matrices(ours, {*ours[2].parameters()})
+    muon = Muon([{"params": [*ours.parameters()], "weight_decay": 0.5}], 0.01, matrices)
+    allocate_moments(muon)
+    hidden, rest = [theirs[0].weight, theirs[1].weight], [theirs[0].bias, theirs[1].bias, *theirs[2].parameters()]
+    peers = [
+        torch.optim.Muon(hidden, 0.01, weight_decay=0.5, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(rest, 0.01, weight_decay=0.5),
+    ]
+    generator = torch.Generator().manual_seed(0)
+    for _ in range(3):
+        for own, other in zip(ours.parameters(), theirs.parameters(), strict=True):
+            own.grad = torch.randn(own.shape, generator=generator)
+            other.grad = own.grad.clone()
+        for optimiser in (muon, *peers):
+            optimiser.step()
+    for name, weight in ours.state_dict().items():
+        step, expected = weight - start[name], theirs.state_dict()[name] - start[name]
+        assert (step - expected).norm() < 0.05 * expected.norm()  # torch's is in bfloat16
+
+
+def test_muon_changes_nothing_in_a_step_that_overflowed_in_fp16():
+    layer, scaler = torch.nn.Linear(4, 4), torch.amp.GradScaler("cpu")
+    muon, before = Muon([{"params": [*layer.parameters()]}], 0.01, {layer.weight}), copy.deepcopy(layer.state_dict())
+    allocate_moments(muon)
+    scaler.scale(layer(torch.full((1, 4), torch.inf)).sum()).backward()
+    scaler.unscale_(muon)
+    scaler.step(muon)
+    torch.testing.assert_close(layer.state_dict(), before)
+
+
+@pytest.mark.parametrize(("params", "optimiser"), [(500_000, "muon"), (5_000_000, "adamw")])
+def test_only_a_small_network_starts_from_scratch_with_muon(params, optimiser):
+    settings = TrainSettings(DataRequest("x"), ModelRequest("x"), "scratch")
+    recipe = choose_recipe(settings, images=5000, known_photos=True, size=32, params=params, has_batch_norm=False)
+    assert RECIPE.read(RECIPE.write(recipe)).optimiser == optimiser

@@ -13,8 +13,9 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from vitscope.errors import VitscopeError
+from vitscope.inference.int8_products import quantise_products
 from vitscope.inference.merging import Runner, is_plain_vit
-from vitscope.inference.quantising import quantise_convolutions, quantise_products
+from vitscope.inference.quantising import quantise_convolutions
 from vitscope.models.model import Model
 from vitscope.models.onnx_models import INPUT, OUTPUTS
 

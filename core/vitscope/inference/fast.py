@@ -1,5 +1,7 @@
 """Fast: the quickest engine of this machine that agrees with float32 on the user's own images."""
 
+import time
+
 import numpy as np
 
 from vitscope.errors import EngineError, VitscopeError
@@ -14,7 +16,7 @@ from vitscope.models.model import Model
 from vitscope.progress import Progress, Work, as_part
 
 _CHOOSE = "vitscope.inference.trials:choose_engine"
-_CONVERSION_SECONDS = 40
+_CONVERSION_SECONDS = 25
 
 
 class _Guarded(Engine):
@@ -66,6 +68,16 @@ def prepared_engine(model: Model, sample: Sample, merge: int, agreement: Agreeme
     return _Guarded(engine, [*verdict["notes"], f"Fast uses {engine.name}, which {gain} and {checked}."])
 
 
+def _prepare(model: Model, sample: Sample, merge: int, agreement: Agreement | None) -> Work[Engine | None]:
+    started = time.perf_counter()
+    framed, image_keys = yield from sample.framed_with_keys(model.preprocessing)
+    if image_keys:
+        where = {"folder": str(cache_folder(model, merge)), "key": _verdict_key(sample, agreement)}
+        about = {"image_keys": image_keys, "reading_seconds": (time.perf_counter() - started) / len(image_keys)}
+        yield from in_child(_CHOOSE, model, framed, merge=merge, agreement=agreement, **where, **about)
+    return prepared_engine(model, sample, merge, agreement)
+
+
 def fast_engine(
     model: Model, sample: Sample, merge: int, agreement: Agreement | None, *, only_if_it_pays: bool = False
 ) -> Work[Engine]:
@@ -79,10 +91,7 @@ def fast_engine(
             each = (yield from as_part(timing, Progress(0, stage="Timing"))).median
             if 0.7 * sample.population * each < _CONVERSION_SECONDS + 1.3 * sample.count * each:
                 return torch_with_note(model, merge, "Fast is skipped: this job is too small to repay the preparation.")
-        if engine is None and len(framed := (yield from sample.framed(model.preprocessing))):
-            folder, key = str(cache_folder(model, merge)), _verdict_key(sample, agreement)
-            yield from in_child(_CHOOSE, model, framed, merge=merge, folder=folder, key=key, agreement=agreement)
-            engine = prepared_engine(model, sample, merge, agreement)
+        engine = engine or (yield from _prepare(model, sample, merge, agreement))
         engine = engine or plain
         engine.run(blank)  # it loads now, and not within the time of the job
     except (VitscopeError, OSError) as error:

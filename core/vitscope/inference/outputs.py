@@ -3,7 +3,7 @@
 import time
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,14 +13,17 @@ from vitscope.data.prefetch import in_batches, prefetch
 from vitscope.data.result_cache import ResultCache
 from vitscope.errors import DatasetError, ImageError, VitscopeError
 from vitscope.hashing import digest
+from vitscope.inference.checked_outputs import Checked, CheckedOutputs
 from vitscope.inference.distributed import SINGLE_PROCESS, ProcessGroup
 from vitscope.inference.engine import Engine
 from vitscope.inference.records import Outputs, RecordFormat
+from vitscope.inference.samples import sampled_places
 from vitscope.inference.shapes import by_shape
 from vitscope.models.preprocessing import prepare
 from vitscope.progress import Progress, Work
 
 _BATCHES_PER_EXCHANGE = 8
+_MOST_CHECKED_BYTES = 2**17
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,37 @@ class _Batch:
     features: np.ndarray
     errors: dict[int, str]
     logits: np.ndarray | None = None
+    """They are the model's whole outputs, whether or not the format keeps them."""
+
+
+class _SharedWithChecks(CheckedOutputs):
+    """Fast checks an engine on some of a job's images. Whichever of the two comes second need not run those."""
+
+    def __init__(self, engine: Engine, dataset: Dataset, images: np.ndarray) -> None:
+        model = engine.model
+        applies = model.entry.has_torch_network and not model.preprocessing.keeps_shape
+        super().__init__(engine)
+        places = sampled_places(len(images) if applies else 0)
+        self._keys = dict(zip(places.tolist(), dataset.keys[images[places]].tolist(), strict=True))
+
+    def known(self, outputs: Outputs, record_format: RecordFormat) -> _Batch | None:
+        """Give those that the job still lacks."""
+        wanted = {place: key for place, key in self._keys.items() if not outputs.done[place]}
+        kept = self.get([*wanted.values()])
+        found = {place: kept[key] for place, key in wanted.items() if key in kept}
+        if not found:
+            return None
+        logits, features, seconds = map(np.stack, zip(*found.values(), strict=True))
+        records = record_format.encode(logits)
+        records["seconds"] = seconds
+        return _Batch(list(found), records, features, {}, logits)
+
+    def keep(self, batch: _Batch) -> None:
+        if batch.logits is not None and batch.logits[0].nbytes + batch.features[0].nbytes <= _MOST_CHECKED_BYTES:
+            rows = zip(batch.places, batch.logits, batch.features, batch.records["seconds"], strict=True)
+            for place, *outputs in rows:
+                if place in self._keys:
+                    self.put(self._keys[place], Checked(*outputs))
 
 
 def run_model(
@@ -56,7 +90,7 @@ def run_model(
     of_tower = engine.tower_fingerprint
     cache = ResultCache(of_tower or (engine.fingerprint if variant is None else digest(engine.fingerprint, variant)))
     keys, started = dataset.keys[images], time.perf_counter()
-    with cache:
+    with cache, _SharedWithChecks(engine, dataset, images) as shared:
         if process_group.is_main:
             for places in in_batches(np.arange(len(images)), 500):
                 keys[places] = result_keys(cache, dataset, images[places])
@@ -66,6 +100,9 @@ def run_model(
                 yield from _classify_cached(cache, keys, outputs, keep_features, engine, record_format)
             else:
                 yield from _read_cached(cache, keys, outputs, keep_features)
+            if batch := shared.known(outputs, record_format):
+                _add_batch(outputs, batch, keep_features)
+                _store_batch(cache, keys, batch, record_format, without_classes=bool(of_tower))
         if given is not None:  # they take the place of the model's own, and are not stored
             outputs.records[given.done] = given.records[given.done]
             if outputs.logits is not None:
@@ -95,7 +132,8 @@ def run_model(
                     _add_batch(outputs, batch, keep_features)
                     finished += len(batch.places) + len(batch.errors)
                     if process_group.is_main:
-                        _store_batch(cache, keys, _without_classes(batch) if of_tower else batch)
+                        _store_batch(cache, keys, batch, record_format, without_classes=bool(of_tower))
+                        shared.keep(batch)
                 last, outputs.seconds = now, now - started
                 yield Progress(finished, len(images), "images", outputs)
     outputs.seconds = time.perf_counter() - started
@@ -103,8 +141,12 @@ def run_model(
     return outputs
 
 
-def _store_batch(cache: ResultCache, keys: np.ndarray, batch: _Batch) -> None:
-    for table, rows in (("records", batch.records), ("features", batch.features), ("logits", batch.logits)):
+def _store_batch(
+    cache: ResultCache, keys: np.ndarray, batch: _Batch, record_format: RecordFormat, *, without_classes: bool
+) -> None:
+    records = batch.records["seconds"] if without_classes else batch.records
+    logits = batch.logits if record_format.logits and not without_classes else None
+    for table, rows in (("records", records), ("features", batch.features), ("logits", logits)):
         if rows is not None:
             cache.put(table, {int(keys[at]): row.tobytes() for at, row in zip(batch.places, rows, strict=True)})
 
@@ -125,10 +167,6 @@ def _read_cached(cache: ResultCache, keys: np.ndarray, outputs: Outputs, with_fe
             vectors = np.frombuffer(b"".join(features.values()), "<f4").reshape(len(found), -1)
             _add_batch(outputs, _Batch([places[key] for key in found], rows, vectors, {}), with_features)
         yield Progress(start, len(keys), "images", outputs, "Looking up")
-
-
-def _without_classes(batch: _Batch) -> _Batch:
-    return replace(batch, records=batch.records["seconds"], logits=None)
 
 
 def _classify_cached(
@@ -187,5 +225,5 @@ def _computed(
                 logits, features = by_shape(engine.run, list(readable.values()))
                 if not np.isfinite(logits).all():
                     raise VitscopeError(f"{model.title} gives numbers that are not finite. Its weights may be damaged.")
-                records, kept = record_format.encode(logits), logits.astype("<f4") if record_format.logits else None
+                records, kept = record_format.encode(logits), logits.astype("<f4")
             yield _Batch(list(readable), records, features.astype("<f4"), errors, kept)

@@ -1,4 +1,4 @@
-"""Quantising an ONNX graph from float32 to int8.
+"""Quantising a CNN's ONNX graph from float32 to int8.
 
 Without VNNI, two products of a large input and a full 8-bit weight overflow their 16-bit sum. `narrow` guards against
 that with weights of 7 bits.
@@ -15,15 +15,6 @@ from onnxruntime import quantization
 from vitscope.models.onnx_models import INPUT, open_session
 
 _NEVER_NEGATIVE = ("Relu", "MaxPool")
-
-
-def quantise_products(graph: onnx.ModelProto, path: Path, *, narrow: bool) -> None:
-    """Quantise a transformer, whose ranges are found as it runs."""
-    graph = _rewritable(graph)
-    for node in (node for node in graph.graph.node if node.op_type == "Gelu"):
-        del node.attribute[:]  # the approximation is quicker, and errs far less than int8 does
-        node.attribute.append(onnx.helper.make_attribute("approximate", "tanh"))
-    quantization.quantize_dynamic(graph, path, ["MatMul"], per_channel=True, reduce_range=narrow)
 
 
 def quantise_convolutions(graph: onnx.ModelProto, path: Path, examples: np.ndarray, *, narrow: bool) -> None:

@@ -1,5 +1,6 @@
 """The images on which an engine is calibrated and checked."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -31,32 +32,45 @@ class Sample:
     read: Callable[[int], Image.Image]
     population: int
     """The job has this many images in all."""
+    image_keys: Sequence[int] = ()
+    """They are those of a dataset. Loose files are told apart by their pixels."""
 
     def framed(self, preprocessing: Preprocessing) -> Work[np.ndarray]:
         """Read the images that can be read, as (N, channels, H, W) bytes."""
-        found: list[np.ndarray] = []
+        return (yield from self.framed_with_keys(preprocessing))[0]
+
+    def framed_with_keys(self, preprocessing: Preprocessing) -> Work[tuple[np.ndarray, list[int]]]:
+        """Also give the key under which each one's outputs are kept."""
+        found: dict[int, np.ndarray] = {}
+        # A model that keeps an image's shape is checked on squares, so those outputs are not a job's.
+        own_keys = () if preprocessing.keeps_shape else self.image_keys
         preprocessing = preprocessing.for_image()
         batches = in_batches(range(self.count), 8)
         with closing(prefetch(batches, lambda number: frame(self.read(number), preprocessing)[0])) as decoded:
             for batch in decoded:
-                found += [each for _, each in batch if not isinstance(each, ImageError)]
+                found |= {number: each for number, each in batch if not isinstance(each, ImageError)}
                 yield Progress(len(found), self.count, "images", stage="Reading a sample")
-        return np.array(found, np.uint8).reshape(-1, *preprocessing.input_shape)
+        keys = [own_keys[number] if own_keys else _pixel_key(each) for number, each in found.items()]
+        return np.array([*found.values()], np.uint8).reshape(-1, *preprocessing.input_shape), keys
 
 
-def _spread(count: int) -> np.ndarray:
+def _pixel_key(framed: np.ndarray) -> int:
+    return int.from_bytes(hashlib.sha256(framed.tobytes()).digest()[:8], "little", signed=True)
+
+
+def sampled_places(count: int) -> np.ndarray:
+    """Choose the places, among so many images, of those on which an engine is checked."""
     return np.sort(np.random.default_rng(0).permutation(count)[:MOST_CHECKED])
 
 
 def dataset_sample(dataset: Dataset, images: np.ndarray) -> Sample:
-    chosen = images[_spread(len(images))]
-    return Sample(
-        digest(dataset.keys[chosen].tolist()), len(chosen), lambda number: dataset.read(chosen[number]), len(images)
-    )
+    chosen = images[sampled_places(len(images))]
+    keys = dataset.keys[chosen].tolist()
+    return Sample(digest(keys), len(chosen), lambda number: dataset.read(chosen[number]), len(images), keys)
 
 
 def file_sample(paths: Sequence[Path]) -> Sample:
-    chosen, stamps = [paths[number] for number in _spread(len(paths))], []
+    chosen, stamps = [paths[number] for number in sampled_places(len(paths))], []
     for path in chosen:
         with suppress(OSError, ValueError):
             stamps.append(

@@ -1,21 +1,19 @@
 """The child's side of Fast and of the benchmark: build each engine, time it, and check it against float32."""
 
-import hashlib
+import time
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import load, save
 
 from vitscope.data.prefetch import in_batches
-from vitscope.data.result_cache import ResultCache
 from vitscope.files import replacing
-from vitscope.hashing import digest
 from vitscope.inference import conversion
 from vitscope.inference.agreement import LEAST_AGREEMENT, Agreement, alike_features, share_agreeing
 from vitscope.inference.cache import ENGINE_KIND, Cache
+from vitscope.inference.checked_outputs import Checked, CheckedOutputs
 from vitscope.inference.child import first_line
 from vitscope.inference.engine import Engine
 from vitscope.inference.kinds import EXACT, EngineKind, kinds_for, saturates_int8
@@ -64,30 +62,29 @@ class EngineBuilder:
             self.cache.graph(_LARGE).unlink(missing_ok=True)
 
 
-def outputs_of(engine: Engine, framed: np.ndarray, stage: str, *, features: bool = False) -> Work[np.ndarray]:
+def outputs_of(engine: Engine, framed: np.ndarray, stage: str) -> Work[np.ndarray]:
     rows = []
     for batch in in_batches(framed, engine.batch_size):
-        logits, vectors = engine.run(normalise(batch, engine.model.preprocessing))
-        rows.append(vectors if features else logits)
+        rows.append(engine.run(normalise(batch, engine.model.preprocessing))[0])
         yield Progress(sum(map(len, rows)), len(framed), "images", stage=stage)
     return np.concatenate(rows)
 
 
 def _checked_outputs(
-    builder: EngineBuilder, kind: EngineKind, sample: np.ndarray, *, features: bool
+    engine: Engine, sample: np.ndarray, keys: list[int], reading_seconds: float, *, features: bool
 ) -> Work[np.ndarray]:
-    """Run only those images that no earlier check has run through this engine."""
-    keys = [int.from_bytes(hashlib.sha256(image.tobytes()).digest()[:8], "little", signed=True) for image in sample]
-    with ResultCache(digest("checks", builder.cache.folder.name, kind.key, features)) as cache:
-        known = dict(cache.get("records", keys))
-        if new := [place for place, key in enumerate(keys) if key not in known]:
-            engine = yield from builder.open(kind)
-            rows = yield from outputs_of(engine, sample[new], f"Checking {engine.name}", features=features)
-            known |= {
-                keys[place]: save({"row": np.ascontiguousarray(row)}) for place, row in zip(new, rows, strict=True)
-            }
-            cache.put("records", {keys[place]: known[keys[place]] for place in new})
-    return np.stack([load(known[key])["row"] for key in keys])
+    """Run only those images that no earlier check or job has run through this engine."""
+    with CheckedOutputs(engine) as kept:
+        known = kept.get(keys)
+        for places in in_batches([place for place, key in enumerate(keys) if key not in known], engine.batch_size):
+            started = time.perf_counter()
+            rows = engine.run(normalise(sample[places], engine.model.preprocessing))
+            seconds = reading_seconds + (time.perf_counter() - started) / len(places)
+            for place, logits, vector in zip(places, *rows, strict=True):
+                known[keys[place]] = Checked(logits, vector, seconds)
+                kept.put(keys[place], known[keys[place]])
+            yield Progress(len(known), len(keys), "images", stage=f"Checking {engine.name}")
+    return np.stack([known[key].features if features else known[key].logits for key in keys])
 
 
 def _timed(builder: EngineBuilder, kinds: list[EngineKind], notes: list[str]) -> Work[dict[EngineKind, float]]:
@@ -96,7 +93,7 @@ def _timed(builder: EngineBuilder, kinds: list[EngineKind], notes: list[str]) ->
         try:
             if (known := builder.cache.get(f"{kind.key}-seconds")) is None:
                 engine = yield from builder.open(kind)
-                timing = time_engine(engine, builder.examples, engine.batch_size, seconds=1, fewest=2)
+                timing = time_engine(engine, builder.examples, engine.batch_size, seconds=1, fewest=1)
                 known = (yield from as_part(timing, Progress(0, stage=f"Timing {engine.name}"))).low
                 builder.cache.set(f"{kind.key}-seconds", known)
             seconds[kind] = known
@@ -108,9 +105,20 @@ def _timed(builder: EngineBuilder, kinds: list[EngineKind], notes: list[str]) ->
 
 
 def choose_engine(
-    model: Model, sample: np.ndarray, merge: int, folder: str, key: str, agreement: Agreement | None
+    model: Model,
+    sample: np.ndarray,
+    image_keys: list[int],
+    reading_seconds: float,
+    merge: int,
+    folder: str,
+    key: str,
+    agreement: Agreement | None,
 ) -> Work[None]:
-    """Choose an engine, and leave the verdict in the cache under `key`."""
+    """Choose an engine, and leave the verdict in the cache under `key`.
+
+    `reading_seconds` is the time that one image took to read. A job that reuses an output counts it in its speed.
+    """
+    checked = partial(_checked_outputs, sample=sample, keys=image_keys, reading_seconds=reading_seconds)
     builder, kinds, features = EngineBuilder(model, merge, folder), kinds_for(model.device), agreement is None
     notes, seconds, chosen, share = list[str](), dict[EngineKind, float](), EXACT, 1.0
     # A float32 graph is as large as the weights and gains little on a CPU, so it is built only where it might win.
@@ -121,9 +129,9 @@ def choose_engine(
         seconds |= yield from _timed(builder, tried, notes)
         quicker = [kind for kind in tried if seconds.get(kind, np.inf) < min(seconds[chosen], 0.9 * seconds[EXACT])]
         for kind in sorted(quicker, key=seconds.__getitem__):
-            exact = yield from _checked_outputs(builder, EXACT, sample, features=features)
-            outputs = yield from _checked_outputs(builder, kind, sample, features=features)
-            engine = yield from builder.open(kind)
+            reference, engine = (yield from builder.open(EXACT)), (yield from builder.open(kind))
+            exact = yield from checked(reference, features=features)
+            outputs = yield from checked(engine, features=features)
             if (found := share_agreeing(agreement or alike_features, outputs, exact)) >= LEAST_AGREEMENT:
                 chosen, share = kind, found
                 break

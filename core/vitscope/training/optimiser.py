@@ -1,4 +1,4 @@
-"""AdamW with a learning rate for each layer."""
+"""The optimiser of a recipe, with a learning rate for each layer."""
 
 import math
 from collections import defaultdict
@@ -10,6 +10,7 @@ from timm.optim import param_groups_layer_decay
 from vitscope.architectures.heads import classifier_layers
 from vitscope.architectures.traits import own_learning_rates
 from vitscope.models.model import Model
+from vitscope.training.muon import Muon, hidden_matrices
 from vitscope.training.recipes import Recipe
 
 _DECAYING_LAYERS = 13  # a deeper network's first layer learns as slowly as a ViT-B's, and no more so
@@ -17,7 +18,14 @@ _DECAYING_LAYERS = 13  # a deeper network's first layer learns as slowly as a Vi
 
 def new_optimiser(model: Model, recipe: Recipe) -> torch.optim.AdamW:
     """Each group's `lr_scale` is its share of the learning rate."""
+    if recipe.optimiser == "muon":
+        matrices = hidden_matrices(model.network, _heads(model) | {*own_learning_rates(model.network)})
+        return Muon(_groups(model, recipe), recipe.learning_rate, matrices)
     return torch.optim.AdamW(_groups(model, recipe), recipe.learning_rate, fused=True)
+
+
+def _heads(model: Model) -> set[torch.nn.Parameter]:
+    return {parameter for layer in classifier_layers(model.network).values() for parameter in layer.parameters()}
 
 
 def allocate_moments(optimiser: torch.optim.AdamW) -> None:
@@ -40,7 +48,7 @@ def _groups(model: Model, recipe: Recipe) -> list[dict[str, Any]]:
     tables = [name for name, _ in network.named_parameters() if any(each in name for each in ("pos_embed", "_token"))]
     groups = param_groups_layer_decay(network, recipe.weight_decay, tables, layer_decay=recipe.layer_decay)
     slowest, floor = min(group["lr_scale"] for group in groups), recipe.layer_decay**_DECAYING_LAYERS
-    heads = {parameter for layer in classifier_layers(network).values() for parameter in layer.parameters()}
+    heads = _heads(model)
     stretch = math.log(floor) / math.log(slowest) if slowest < floor else 1
     own = own_learning_rates(network)  # these do not depend on the network's rate, and do not decay
     merged = defaultdict(list)  # the optimiser's cost is by the group

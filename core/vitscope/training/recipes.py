@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from vitscope.catalog.classes import KNOWN_LISTS, known_labels
 from vitscope.catalog.sizes import Size, sides
@@ -49,6 +50,7 @@ class Recipe:
     drop_path: float = 0.0
     repeats: int = 1
     """It sets DeiT's repeated augmentation."""
+    optimiser: Literal["adamw", "muon"] = "adamw"
 
 
 def is_known_photos(dataset: Dataset) -> bool:
@@ -81,12 +83,15 @@ def choose_recipe(
             rate, head_rate = 1e-4, 10.0
         return Recipe(epochs, batch, settings.learning_rate or rate, 0.1, light, layer_decay=0.85, head_rate=head_rate)
     epochs = settings.epochs or _first_fitting(images, ((5000, 100), (500_000, 50)), 300)
-    is_small = params < _SMALL_NETWORK
-    # DeiT's rate is 5e-4 at a batch of 512. With small batches the square root holds better than its linear rule.
-    rate = 5e-4 * max(batch / 512, math.sqrt(batch / 512)) * (16 if is_small else 2 if images < 500_000 else 1)
     warm_up = min(0.1, 5 / epochs)
-    if is_small or epochs < 100:  # DeiT's regularisation would leave it underfitted
-        return Recipe(epochs, batch, settings.learning_rate or rate, warm_up, light, drop_path=0.0 if is_small else 0.1)
+    if params < _SMALL_NETWORK:
+        # With AdamW, the rate that suits other mixers costs attention ten points. With Muon one rate suits both.
+        rate = settings.learning_rate or 5e-3 * math.sqrt(min(batch, 128) / 32)
+        return Recipe(epochs, batch, rate, warm_up, light, optimiser="muon")
+    # DeiT's rate is 5e-4 at a batch of 512. With small batches the square root holds better than its linear rule.
+    rate = 5e-4 * max(batch / 512, math.sqrt(batch / 512)) * (2 if images < 500_000 else 1)
+    if epochs < 100:  # DeiT's regularisation would leave it underfitted
+        return Recipe(epochs, batch, settings.learning_rate or rate, warm_up, light, drop_path=0.1)
     blends = "mixing" not in settings.patch_losses  # which needs each patch to come from one image
     strong = Augmentation(
         flips,

@@ -113,7 +113,7 @@ class RunRecord:
         return f"{self.settings.title} · {self.model_title} · {self.data_title}"
 
 
-# Version 2 splits by groups. A reader of version 1 would resume such a run on other images.
+# Version 2 splits by groups, and may use Muon. A reader of version 1 would resume such a run in another way.
 # Version 3 adds the task, and only a run of another task than classification is written in it.
 RUN_FORMAT = Format("run", migrations=[dict, dict])
 SETTINGS = Schema(
@@ -175,6 +175,7 @@ RECIPE = Schema(
         "smoothing": "smoothing",
         "drop_path": "drop_path",
         "repeats": "repeats",
+        "optimiser": Key("optimiser", default="adamw", omit_default=True),
     },
 )
 EPOCH = Schema(
