@@ -129,18 +129,35 @@ def test_a_check_and_a_job_reuse_each_other_s_outputs(cli, data, quickest, image
 @pytest.mark.parametrize("narrow", [False, True])
 def test_int8_products_give_what_onnx_runtime_s_quantiser_gives(model, no_child, tmp_path, narrow):
     graph = conversion.to_onnx(model)
-    quantise_products(graph, tmp_path / "ours.onnx", narrow=narrow)
+    pixels = normalise(bundled_examples(model.preprocessing, 1), model.preprocessing)
+    quantise_products(graph, tmp_path / "ours.onnx", pixels[:0], narrow=narrow)
     del graph.graph.value_info[:]
     for node in (node for node in graph.graph.node if node.op_type == "Gelu"):
         node.CopyFrom(onnx.helper.make_node("Gelu", node.input, node.output, approximate="tanh"))
     quantize_dynamic(graph, tmp_path / "theirs.onnx", ["MatMul"], per_channel=True, reduce_range=narrow)
     onnx.checker.check_model(tmp_path / "ours.onnx", full_check=True)
-    pixels = normalise(bundled_examples(model.preprocessing, 1), model.preprocessing)
     ours, theirs = (
         open_session((tmp_path / f"{name}.onnx").read_bytes(), 1).run(None, {"pixels": pixels})[0]
         for name in ("ours", "theirs")
     )
     assert np.abs(ours - theirs).max() < 0.1 * np.abs(theirs - TorchEngine(model).run(pixels)[0]).max()
+
+
+def test_a_loud_token_does_not_drown_the_others_in_int8(tmp_path):
+    rng = np.random.default_rng(0)
+    tokens, weight = rng.normal(size=(1, 20, 16)).astype(np.float32), rng.normal(size=(16, 8)).astype(np.float32)
+    tokens[0, 0] *= 200
+    tokens[0, 1] = 0
+    graph = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 20]>
+        product (float[1, 20, 16] pixels) => (float[1, 20, 8] logits) { x = Identity(pixels) logits = MatMul(x, w) }""")
+    graph.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
+
+    def error(examples):
+        quantise_products(graph, tmp_path / "int8.onnx", examples, narrow=True)
+        (found,) = open_session((tmp_path / "int8.onnx").read_bytes(), 1).run(None, {"pixels": tokens})
+        return np.abs(found - tokens @ weight)[0, 1:].mean()
+
+    assert error(tokens) < 0.1 < 1 < error(tokens[:0])
 
 
 def test_a_quicker_engine_that_disagrees_is_passed_over(model, quickest, monkeypatch):

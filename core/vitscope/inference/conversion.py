@@ -67,7 +67,7 @@ def write_graph(graph: onnx.ModelProto, path: Path, model: Model, examples: np.n
     elif _is_convolutional(model.network):
         quantise_convolutions(graph, path, examples, narrow=narrow)
     else:
-        quantise_products(graph, path, narrow=narrow)
+        quantise_products(graph, path, examples[:2], narrow=narrow)
 
 
 class _FourAxes(TorchFunctionMode):

@@ -4,7 +4,7 @@ The nodes are those of ONNX Runtime's `quantize_dynamic`, which fuses them as it
 channel in a loop of its own and goes through the disk twice, which takes longer than the conversion itself.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,29 +12,62 @@ import onnx
 from onnx import TensorProto, numpy_helper
 from onnx.helper import get_attribute_value, make_node
 
+from vitscope.models.onnx_models import INPUT, OUTPUTS, open_session
 
-def quantise_products(graph: onnx.ModelProto, path: Path, *, narrow: bool) -> None:
-    """Write the graph with 8-bit weights, or with 7-bit ones if it is `narrow`."""
-    tensors, nodes = {each.name: each for each in graph.graph.initializer}, list[onnx.NodeProto]()
-    rounded_inputs: set[str] = set()
+_LOUD = 4
+"""A token is loud if its largest value is this many times that of the median token."""
+_LAST_AXIS, _TINY = "int8/last_axis", "int8/tiny"
+
+
+def quantise_products(graph: onnx.ModelProto, path: Path, examples: np.ndarray, *, narrow: bool) -> None:
+    """Write the graph with 8-bit weights, or with 7-bit ones if it is `narrow`.
+
+    All tokens of an input share one range, so a loud one leaves the others few levels. Where the examples show such a
+    token, each is first divided by its own largest value.
+    """
+    tensors = {each.name: each for each in graph.graph.initializer}
+    constants, weights = {_LAST_AXIS: np.array([-1]), _TINY: np.array(1e-12, np.float32)}, {}
+    for node in graph.graph.node:
+        if (weight := _weight_of(node, tensors)) is not None:
+            weights[node.output[0]] = name = f"{node.input[1]}/{node.op_type}"  # a shared one is stored once
+            constants |= zip(_parts(name), _rounded(weight, 64 if narrow else 127), strict=True)
+    tensors |= {name: numpy_helper.from_array(values, name) for name, values in constants.items()}
+    inputs = list(dict.fromkeys(node.input[0] for node in graph.graph.node if node.output[0] in weights))
+    loud = _with_loud_tokens(_rewritten(graph, tensors, weights, loud=()), inputs, examples)
+    onnx.save(_rewritten(graph, tensors, weights, loud), path)
+
+
+def _rewritten(
+    graph: onnx.ModelProto, tensors: dict[str, TensorProto], weights: dict[str, str], loud: Collection[str]
+) -> onnx.ModelProto:
+    """`weights` names the rounded weight of each product, by its output."""
+    nodes, rounded = list[onnx.NodeProto](), set[str]()
     for node in graph.graph.node:
         if node.op_type == "Gelu":  # the approximation is quicker, and errs far less than int8 does
             nodes.append(make_node("Gelu", node.input, node.output, approximate="tanh"))
-        elif (weight := _weight_of(node, tensors)) is None:
+        elif node.output[0] not in weights:
             nodes.append(node)
         else:
-            if (source := node.input[0]) not in rounded_inputs:
-                rounded_inputs.add(source)
-                nodes.append(make_node("DynamicQuantizeLinear", [source], _parts(source)))
-            name = f"{node.input[1]}/{node.op_type}"  # a weight that several products share is stored once
-            for part, values in zip(_parts(name), _rounded(weight, 64 if narrow else 127), strict=True):
-                tensors[part] = numpy_helper.from_array(values, part)
-            nodes += _integer_product(node, name)
+            if (source := node.input[0]) not in rounded:
+                rounded.add(source)
+                nodes += _rounding(source, by_token=source in loud)
+            nodes += _integer_product(node, weights[node.output[0]], by_token=source in loud)
     read = {name for node in nodes for name in _names_read(node)} | {each.name for each in graph.graph.output}
     kept = [tensor for name, tensor in tensors.items() if name in read]
     made = onnx.helper.make_graph(nodes, graph.graph.name, graph.graph.input, graph.graph.output, kept)
     about = {name: getattr(graph, name) for name in ("ir_version", "opset_import", "functions", "metadata_props")}
-    onnx.save(onnx.ModelProto(graph=made, **about), path)
+    return onnx.ModelProto(graph=made, **about)
+
+
+def _with_loud_tokens(probe: onnx.ModelProto, inputs: list[str], examples: np.ndarray) -> set[str]:
+    probe.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, {*inputs} - {*OUTPUTS}))
+    session, loud = open_session(probe.SerializeToString(), 0), set()
+    for image in examples if inputs else ():
+        for name, values in zip(inputs, session.run(inputs, {INPUT: image[None]}), strict=True):
+            peaks = np.abs(values).max(axis=-1)
+            if peaks.max() > _LOUD * np.median(peaks):
+                loud.add(name)
+    return loud
 
 
 def _parts(name: str) -> list[str]:
@@ -59,17 +92,34 @@ def _rounded(weight: np.ndarray, levels: int) -> tuple[np.ndarray, np.ndarray, n
     return np.round(weight / scale).astype(np.int8), scale, np.zeros(len(scale), np.int8)
 
 
-def _integer_product(node: onnx.NodeProto, weight: str) -> list[onnx.NodeProto]:
-    (x, x_scale, x_zero), (w, w_scale, w_zero) = _parts(node.input[0]), _parts(weight)
-    output, bias = node.output[0], next(filter(None, node.input[2:]), None)
-    sums, floats, scale, product = (f"{output}/{step}" for step in ("sums", "floats", "factor", "product"))
+def _rounding(source: str, *, by_token: bool) -> list[onnx.NodeProto]:
+    if not by_token:
+        return [make_node("DynamicQuantizeLinear", [source], _parts(source))]
+    sizes, largest, peaks, level = (f"{source}/{step}" for step in ("sizes", "largest", "peaks", "level"))
     return [
+        make_node("Abs", [source], [sizes]),
+        make_node("ReduceMax", [sizes, _LAST_AXIS], [largest]),
+        make_node("Max", [largest, _TINY], [peaks]),
+        make_node("Div", [source, peaks], [level]),
+        make_node("DynamicQuantizeLinear", [level], _parts(source)),
+    ]
+
+
+def _integer_product(node: onnx.NodeProto, weight: str, *, by_token: bool) -> list[onnx.NodeProto]:
+    (x, x_scale, x_zero), (w, w_scale, w_zero) = _parts(node.input[0]), _parts(weight)
+    sums, floats, scale, product = (f"{node.output[0]}/{step}" for step in ("sums", "floats", "factor", "product"))
+    nodes = [
         make_node("MatMulInteger", [x, w, x_zero, w_zero], [sums]),
         make_node("Cast", [sums], [floats], to=TensorProto.FLOAT),
         make_node("Mul", [x_scale, w_scale], [scale]),
-        make_node("Mul", [floats, scale], [product if bias else output]),
-        *([make_node("Add", [product, bias], [output])] if bias else []),
+        make_node("Mul", [floats, scale], [product]),
     ]
+    if by_token:
+        nodes.append(make_node("Mul", [product, f"{node.input[0]}/peaks"], [f"{product}/restored"]))
+    for bias in filter(None, node.input[2:]):
+        nodes.append(make_node("Add", [nodes[-1].output[0], bias], [f"{product}/biased"]))
+    nodes[-1].output[0] = node.output[0]
+    return nodes
 
 
 def _names_read(node: onnx.NodeProto) -> Iterator[str]:
