@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import re
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, TypeVar
 
 from vitscope import workflows
@@ -59,11 +61,21 @@ def run_workflow(options: Options[T], title: str, on_step: Callable[[Progress], 
     """
     from tqdm import tqdm  # opening the window does not wait for it
 
-    with tqdm(
-        desc=printable(title), delay=0.5, leave=False, disable=None if is_main_process() else True, unit=""
-    ) as bar:
+    with (
+        tqdm(
+            desc=printable(title), delay=0.5, leave=False, disable=None if is_main_process() else True, unit=""
+        ) as bar,
+        ExitStack() as importing,
+    ):
+        if "torch" not in sys.modules and gc.isenabled():
+            # A workflow's first step imports it. That leaves half a million lasting objects, which need no collecting.
+            gc.disable()
+            importing.callback(gc.enable)
+            importing.callback(gc.freeze)
 
         def report(progress: Progress) -> None:
+            if not progress.lane:
+                importing.close()
             line = f"vitscope: {progress.note}" if progress.note else on_step and on_step(progress)
             if line and is_main_process():
                 bar.write(printable(line), sys.stderr)

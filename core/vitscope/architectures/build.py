@@ -114,11 +114,17 @@ class Uninitialised(TorchFunctionMode):
         nn.init.normal_,
         nn.init.uniform_,
     )
+    _SCALINGS = (Tensor.mul_, Tensor.add_, Tensor.clamp_)
+    """timm's truncated normal applies them to the weight that it has just drawn."""
+    _skipped: Tensor | None = None
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
         if func in self._DRAWS and isinstance(tensor := args[0] if args else kwargs["tensor"], nn.Parameter):
-            return tensor.data.zero_()
+            self._skipped = tensor
+            return tensor if tensor.is_meta else tensor.data.zero_()
+        if func in self._SCALINGS and args[0] is self._skipped:
+            return args[0]
         return func(*args, **kwargs)

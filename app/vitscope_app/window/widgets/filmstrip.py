@@ -97,6 +97,8 @@ class Filmstrip(QTableView):
         self.viewport().setAutoFillBackground(False)
         self.setAccessibleName("Open images")
 
+        self._wants_labels = False
+        session.runner.changed.connect(self._label_when_free)
         self._settled = QTimer(self, singleShot=True, interval=40)
         self._settled.timeout.connect(self._fill_view)
         self.horizontalScrollBar().valueChanged.connect(lambda: self._settled.start())
@@ -168,14 +170,25 @@ class Filmstrip(QTableView):
         self._settled.start()
 
     def _fill_view(self) -> None:
-        runner, loaded = self._session.runner, self._session.model.loaded
-        frames = [frame for frame in self.in_view() if not frame.error and self.isVisible()]
+        runner, frames = self._session.runner, self._shown_frames()
         runner.drop((self, "labels"))
         if unread := [frame.path for frame in frames if frame.thumbnail is None]:
             steps = _read_thumbnails(unread, round(_CELL_WIDTH * self.devicePixelRatio()))
             steps = self._session.images.with_files(unread, steps)
             runner.start(Job(steps, Lane.FILES, slot=(self, "thumbnails"), on_progress=self._add_thumbnail))
-        unknown = [frame.path for frame in frames if frame.result is None]
+        self._wants_labels = True
+        self._label_when_free()
+
+    def _shown_frames(self) -> list[Frame]:
+        return [frame for frame in self.in_view() if not frame.error and self.isVisible()]
+
+    def _label_when_free(self) -> None:
+        """The open photo's heatmap comes first. A label would slip in while that photo is being read."""
+        runner, loaded = self._session.runner, self._session.model.loaded
+        if not self._wants_labels or any(job.interactive and job.lane != Lane.NETWORK for job in runner.jobs):
+            return
+        self._wants_labels = False
+        unknown = [frame.path for frame in self._shown_frames() if frame.result is None]
         if loaded and unknown and not loaded.model.why_no_predictions:
             # One image a step, so that a click waits for one at most.
             work = workflows.run(PredictOptions(loaded.model, unknown, top=3, batch_size=1))
