@@ -12,15 +12,17 @@ from harness import heading, report
 
 IMAGES = 80
 SCRIPT = """
-import sys, time
-from vitscope.inference import fast
+import subprocess, sys, time
+class Timed(subprocess.Popen):
+    def __enter__(self):
+        self.started = time.perf_counter()
+        return self
+    def __exit__(self, *error):
+        super().__exit__(*error)
+        if any(str(word).endswith(".child") for word in self.args):
+            print("prepared", time.perf_counter() - self.started)
+subprocess.Popen = Timed
 from vitscope_app.cli.main import main
-def timed(*given, prepare=fast.in_child, **more):
-    started = time.perf_counter()
-    result = yield from prepare(*given, **more)
-    print("prepared", time.perf_counter() - started)
-    return result
-fast.in_child = timed
 sys.exit(main(["evaluate", sys.argv[1], "--fast"]))
 """
 

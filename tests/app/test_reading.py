@@ -8,6 +8,9 @@ from support.layouts import AMBIGUOUS, CHEST, LAYOUTS, SITES, SPLIT, Layout
 from support.released import EXPECTED
 from vitscope.data.dataset import CHOICES, DataRequest
 from vitscope_app.window.dialogs.reading import ReadingDialog
+from vitscope_app.window.widgets.banner import Banner
+
+WHERE = "You find it under “How it is read…”."
 
 
 @pytest.mark.parametrize("name", [name for name, layout in LAYOUTS.items() if layout.choices])
@@ -117,3 +120,20 @@ def test_a_new_run_resumes_with_its_reading_whatever_is_remembered_later(cli, tm
     assert "--exclude=blue" in first.err
     cli("check", root, "--exclude=red", "--masks=none", "--remember")
     assert cli(*run, "--resume").json == first.json
+
+
+@pytest.mark.parametrize(
+    ("note", "shown"),
+    [
+        ("Too high: --group-by similar helps.", f"Too high: “Groups: look-alikes” helps. {WHERE}"),
+        ("Else give --labels folders.", f"Else choose “Classes from: folders”. {WHERE}"),
+        ("Give --labels a pattern.", f"Give “Classes from” a pattern. {WHERE}"),
+        ("It learns from 9. --limit sets that.", "It learns from 9. “Most images” sets that."),
+        ("With your 2 edits. --no-edits ignores them.", "With your 2 edits."),
+        ("Run `vitscope train --size`, on a--size.png.", "Run `vitscope train --size`, on a--size.png."),
+    ],
+)
+def test_a_banner_names_controls_and_not_flags(qtbot, note, shown):
+    qtbot.addWidget(banner := Banner())
+    banner.show_notes([note])
+    assert banner.text.text() == shown

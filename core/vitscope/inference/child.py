@@ -1,5 +1,6 @@
 """Running work on a model in a child process, which can be stopped at any moment and cannot stall the window."""
 
+import gc
 import json
 import os
 import queue
@@ -147,4 +148,5 @@ def _serve(folder: Path) -> None:
 
 if __name__ == "__main__":
     prepare_environment()
+    gc.freeze()  # the exporter makes many objects, and each collection would walk torch's too
     _serve(Path(sys.argv[1]))

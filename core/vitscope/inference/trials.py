@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from vitscope.data.prefetch import in_batches
 from vitscope.files import replacing
@@ -24,7 +25,9 @@ from vitscope.models.preprocessing import normalise
 from vitscope.progress import Progress, Work, as_part
 
 _CALIBRATION_IMAGES = 32
-_LARGE, _CLEAR_WIN = EngineKind("onnx", "fp32"), 0.6
+_LARGE = EngineKind("onnx", "fp32")
+_CLEAR_WIN, _LEAST_GAIN = 0.6, 0.9
+"""Both are shares of the exact engine's time."""
 
 
 class EngineBuilder:
@@ -93,7 +96,10 @@ def _timed(builder: EngineBuilder, kinds: list[EngineKind], notes: list[str]) ->
         try:
             if (known := builder.cache.get(f"{kind.key}-seconds")) is None:
                 engine = yield from builder.open(kind)
-                timing = time_engine(engine, builder.examples, engine.batch_size, seconds=1, fewest=1)
+                batch = engine.batch_size
+                if kind.runtime == "onnx" and builder.model.device.type == "cpu":  # each core takes one image at a time
+                    batch = max(1, batch // 4 // torch.get_num_threads()) * torch.get_num_threads()
+                timing = time_engine(engine, builder.examples, batch, seconds=1, fewest=1)
                 known = (yield from as_part(timing, Progress(0, stage=f"Timing {engine.name}"))).low
                 builder.cache.set(f"{kind.key}-seconds", known)
             seconds[kind] = known
@@ -120,24 +126,26 @@ def choose_engine(
     """
     checked = partial(_checked_outputs, sample=sample, keys=image_keys, reading_seconds=reading_seconds)
     builder, kinds, features = EngineBuilder(model, merge, folder), kinds_for(model.device), agreement is None
-    notes, seconds, chosen, share = list[str](), dict[EngineKind, float](), EXACT, 1.0
+    notes, chosen, share = list[str](), EXACT, 1.0
     # A float32 graph is as large as the weights and gains little on a CPU, so it is built only where it might win.
-    last = [kind for kind in kinds if kind == _LARGE and model.device.type == "cpu"]
-    for tried in ([kind for kind in kinds if kind not in last], last):
-        if chosen != EXACT and seconds[chosen] < _CLEAR_WIN * seconds[EXACT]:
+    waiting = [kind for kind in kinds if kind == _LARGE and model.device.type == "cpu"]
+    seconds = yield from _timed(builder, [kind for kind in kinds if kind not in waiting], notes)
+    refused: set[EngineKind] = set()
+    while True:
+        kind = min((each for each in seconds if each not in refused), key=seconds.__getitem__)
+        if waiting and seconds[kind] > _CLEAR_WIN * seconds[EXACT]:
+            seconds |= yield from _timed(builder, [waiting.pop()], notes)
+            continue
+        if seconds[kind] >= _LEAST_GAIN * seconds[EXACT]:
             break
-        seconds |= yield from _timed(builder, tried, notes)
-        quicker = [kind for kind in tried if seconds.get(kind, np.inf) < min(seconds[chosen], 0.9 * seconds[EXACT])]
-        for kind in sorted(quicker, key=seconds.__getitem__):
-            reference, engine = (yield from builder.open(EXACT)), (yield from builder.open(kind))
-            exact = yield from checked(reference, features=features)
-            outputs = yield from checked(engine, features=features)
-            if (found := share_agreeing(agreement or alike_features, outputs, exact)) >= LEAST_AGREEMENT:
-                chosen, share = kind, found
-                break
-            notes.append(
-                f"{engine.name} agrees with fp32 on only {found:.1%} of {len(sample)} images, and is not used."
-            )
+        exact = yield from checked((yield from builder.open(EXACT)), features=features)
+        engine = yield from builder.open(kind)
+        outputs = yield from checked(engine, features=features)
+        if (found := share_agreeing(agreement or alike_features, outputs, exact)) >= LEAST_AGREEMENT:
+            chosen, share = kind, found
+            break
+        refused.add(kind)
+        notes.append(f"{engine.name} agrees with fp32 on only {found:.1%} of {len(sample)} images, and is not used.")
     builder.discard(keeping=chosen)
     figures = {"agreement": share, "images": len(sample), "speed_up": seconds[EXACT] / seconds[chosen]}
     builder.cache.set(key, {"kind": ENGINE_KIND.write(chosen), "notes": notes, **figures})

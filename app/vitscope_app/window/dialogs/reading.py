@@ -21,7 +21,8 @@ from vitscope.data.remembered import apply_remembered, remember_choices
 from vitscope.errors import ImageError, VitscopeError
 from vitscope.progress import Lane, Progress, Work
 from vitscope.workflows.options import TryReadingOptions
-from vitscope_app.window.dialogs.reading_form import ReadingForm, name_controls
+from vitscope_app.window.control_names import name_controls
+from vitscope_app.window.dialogs.reading_form import ReadingForm
 from vitscope_app.window.pictures import to_qimage
 from vitscope_app.window.state.jobs import Job
 from vitscope_app.window.state.session import Session

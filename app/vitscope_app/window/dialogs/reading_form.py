@@ -1,6 +1,5 @@
 """The controls for each choice of how to read a dataset."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,7 +8,6 @@ from PySide6.QtWidgets import QFormLayout, QLineEdit, QWidget
 
 from vitscope.data.dataset import (
     BOXES,
-    CHOICES,
     FOLDERS,
     NAMES,
     NONE,
@@ -23,6 +21,7 @@ from vitscope.data.dataset import (
 from vitscope.data.groups import SIMILAR
 from vitscope.data.reading import ChoiceNeeded, Reading
 from vitscope.data.sources.name_encodings import ENCODINGS
+from vitscope_app.window.control_names import READING_ROWS
 from vitscope_app.window.state.settings import Settings
 from vitscope_app.window.widgets.choice_box import ChoiceBox
 from vitscope_app.window.widgets.file_pickers import ask_files
@@ -30,29 +29,6 @@ from vitscope_app.window.widgets.parts import boxed, button, row, tip
 
 _AUTOMATIC = {None: "Automatic"}
 _TABLE_KINDS = {"Tables": (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl")}
-_ROWS = {
-    "labels": ("&Classes from", "Where each image's class comes from. You may type a pattern for several tables."),
-    "class_level": ("Folder le&vel", "Which folder of an image's path is its class."),
-    "label_pattern": ("&Pattern", "A regular expression, whose first group in an image's path is its class."),
-    "sheet": ("S&heet", "The sheet of the workbook that holds the labels."),
-    "label_column": ("&Label column", "The column that holds the classes."),
-    "multi_label": ("Classes per im&age", "Whether an image may have several. You may type what parts them in a cell."),
-    "image_column": ("&Image column", "The column that names the images."),
-    "splits_from": ("&Splits from", "What says which images are for training, validation and testing."),
-    "split_column": ("Split col&umn", "The column that holds the splits."),
-    "split_names": ("Split &names", "Folders or values that are splits. Part several with semicolons; * is the rest."),
-    "group_by": ("&Groups", "Images of one group stay in one split. You may type a regular expression for the path."),
-    "masks": ("&Masks", "The files that are masks and not photos. You may type a folder or a pattern: *_gt.png"),
-    "boxes_on": ("&Boxes drawn on", "For rotated photos: whether the tool showed them upright, or as they are stored."),
-    "scans": ("Aligned sca&ns", "Words in the paths that tell the scans of one case apart. You may type them: ct,pet"),
-    "exclude": ("Leave &out", "Folders or patterns of files that are no part of the dataset, parted by semicolons."),
-    "keep": ("&Keep", "Folders or patterns of files that ViTScope must not leave out by itself."),
-    "zip_encoding": (
-        "Names' &encoding",
-        "If names are garbled, the language of the Windows that made the archive.",
-    ),
-}
-"""Each field of DataRequest has a title and an explanation."""
 _TYPED = ("labels", "multi_label", "splits_from", "group_by", "masks", "scans")
 _EXAMPLES = {
     "label_pattern": r"such as -(\w+)\.jpg",
@@ -60,13 +36,6 @@ _EXAMPLES = {
     "exclude": "such as rejects; *_old.jpg",
     "keep": "such as thumbnails",
 }
-
-
-def name_controls(message: str) -> str:
-    """Put the titles of the form's controls in place of the flags that a message names."""
-    titles = {CHOICES[name]: title.replace("&", "") for name, (title, _) in _ROWS.items()}
-    message = message.replace(" --no-edits ignores them.", "")
-    return re.sub(r"(?<!\S)--[a-z-]+", lambda flag: f"“{titles[flag[0]]}”" if flag[0] in titles else flag[0], message)
 
 
 class ReadingForm(QWidget):
@@ -81,7 +50,7 @@ class ReadingForm(QWidget):
         self.boxes: dict[str, ChoiceBox] = {}
         self.lines: dict[str, QLineEdit] = {}
         self._rows: dict[str, QWidget] = {}
-        for name, (title, explanation) in _ROWS.items():
+        for name, (title, explanation) in READING_ROWS.items():
             self._add_row(name, title, explanation)
         self._needed = ""
         self._has_left_out = False

@@ -6,6 +6,7 @@ from functools import partial
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame
 
+from vitscope_app.window.control_names import in_window_words
 from vitscope_app.window.widgets.parts import button, icon_button, label, row
 
 _MOST_NOTES = 2
@@ -47,7 +48,7 @@ class Banner(QFrame):
     def show_message(
         self, text: str, *, alert: bool = False, remedy: tuple[str, Callable[[], object]] | None = None
     ) -> None:
-        self.text.setText(text)
+        self.text.setText(in_window_words(text))
         self._notes = self._notes if text.startswith("•") else ()
         title, self._remedy = remedy or ("", None)
         self.button.setText(title)

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QFrame, QStackedWidget, QWidget
 from vitscope.data.dataset import ALL, CHOICES, DATASET_SUFFIXES, DataRequest, is_dataset_file
 from vitscope.data.sources.survey_sets import SURVEY_SETS, is_fetched
 from vitscope_app.phrases import counted
+from vitscope_app.window.control_names import name_controls
 from vitscope_app.window.state.session import Session
 from vitscope_app.window.widgets.banner import Banner
 from vitscope_app.window.widgets.dataset_offers import DatasetOffers
@@ -121,7 +122,7 @@ class DatasetPage(QWidget):
             # A message that names a flag can be answered in the dialog.
             choose = ("Choose how to read it…", partial(data.reading_wanted.emit, data.request))
             is_choice = any(flag in data.problem for flag in (*CHOICES.values(), "--no-remembered"))
-            self.banner.show_message(data.problem, alert=True, remedy=choose if is_choice else None)
+            self.banner.show_message(name_controls(data.problem), alert=True, remedy=choose if is_choice else None)
         else:
             self.banner.hide()
         if dataset is None:
@@ -131,7 +132,9 @@ class DatasetPage(QWidget):
         )
         notes = f" ({counted(len(dataset.notes), 'note')})" if dataset.notes else ""
         self.reading.setText(f"How it is read{notes}…")
-        self.reading.setToolTip(tip("\n".join(["See and change how this dataset is read.", *dataset.notes])))
+        self.reading.setToolTip(
+            tip("\n".join(["See and change how this dataset is read.", *map(name_controls, dataset.notes)]))
+        )
         self.split.clear()
         for name in dict.fromkeys([*dataset.splits, ALL]):
             self.split.addItem(f"{name} ({len(dataset.images_of(name)):,})", name)

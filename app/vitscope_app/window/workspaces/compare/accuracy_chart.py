@@ -11,7 +11,8 @@ from vitscope_app.window.theme import colours
 from vitscope_app.window.widgets.chart import SERIES, Chart, pg
 from vitscope_app.window.widgets.parts import column, combo, label, row
 
-COSTS = ("GMACs", "Parameters (millions)", "Milliseconds per image here")
+WORK = "Billion multiplications (GMACs)"
+COSTS = (WORK, "Parameters (millions)", "Milliseconds per image here")
 
 
 class Estimate(Protocol):

@@ -17,7 +17,7 @@ from vitscope.data.edits.editor import in_whole
 from vitscope.progress import Lane
 from vitscope.workflows.options import LookalikeOptions
 from vitscope_app.phrases import counted
-from vitscope_app.window.dialogs.reading_form import name_controls
+from vitscope_app.window.control_names import name_controls
 from vitscope_app.window.state.jobs import Job
 from vitscope_app.window.state.session import Session
 from vitscope_app.window.widgets.gallery import Caption

@@ -21,8 +21,12 @@ from vitscope_app.window.widgets.table import Cell, Table
 from vitscope_app.window.workspaces.models.card import Card
 from vitscope_app.window.workspaces.models.trade_off import Point, TradeOff
 
-_COSTS = {"macs": "GMACs", "params": "Parameters", "latency": "Latency here"}
-_AXES = {"macs": "GMACs per image", "params": "Million parameters", "latency": "Milliseconds per image on this machine"}
+_COSTS = {"macs": "Work per image", "params": "Parameters", "latency": "Latency here"}
+_AXES = {
+    "macs": "Billion multiplications per image (GMACs)",
+    "params": "Million parameters",
+    "latency": "Milliseconds per image on this machine",
+}
 
 
 class Catalogue(QWidget):

@@ -58,7 +58,9 @@ class Ablations(QWidget):
             field.valueChanged.connect(self._refresh)
         fields.addRow(self.rate.accessibleName(), self.rate)
         self.rate.textChanged.connect(self._refresh)
-        caution = label("The order can change with the rate, so try a second one, such as 0.0005.", "muted", wrap=True)
+        caution = label(
+            "Where two options are close, try a second rate before you trust their order.", "muted", wrap=True
+        )
         boxes = [box for each in self.options.values() for box in each.values()]
         note = self._note = label("", "muted", wrap=True)
         form = boxed(column(row(label("Vary"), (self.part, 1)), column(*boxes, spacing=4), note, fields, caution, None))
