@@ -10,7 +10,7 @@ from onnxruntime.quantization import quantize_dynamic
 
 from support.datasets import colour_files, opened, ranked_files, write_tree
 from support.files import DATA, SAMPLES, needs_data
-from support.models import loaded, real_model, untrained_loaded
+from support.models import loaded, real_loaded, real_model, untrained_loaded
 from vitscope import workflows
 from vitscope.catalog.request import ModelRequest
 from vitscope.inference import conversion, kinds
@@ -18,13 +18,14 @@ from vitscope.inference.agreement import alike_features, cosines
 from vitscope.inference.engine import TorchEngine
 from vitscope.inference.int8_products import quantise_products
 from vitscope.inference.opening import open_engine
-from vitscope.inference.samples import bundled_examples, file_sample
+from vitscope.inference.samples import bundled_examples, dataset_sample, file_sample
 from vitscope.inference.speed import Speed
 from vitscope.inference.trials import EngineBuilder
 from vitscope.models.onnx_models import open_session
 from vitscope.models.preprocessing import normalise
 from vitscope.progress import finish
 from vitscope.tasks.classification.predictions import same_top_class
+from vitscope.tasks.registry import task_named
 from vitscope.workflows.options import IndexOptions, TrainOptions
 
 PHOTOS = sorted(SAMPLES.glob("*.jpg"))
@@ -168,6 +169,16 @@ def test_a_quicker_engine_that_disagrees_is_passed_over(model, quickest, monkeyp
     assert "int8 agrees with fp32 on only 0.0% of 4 images" in engine.notes[0]
 
 
+def test_int8_that_disagrees_is_tried_again_with_a_range_for_each_token(model, quickest, monkeypatch):
+    quickest(INT8, FP32)
+    run = kinds.OnnxEngine.run
+    monkeypatch.setattr(
+        kinds.OnnxEngine, "run", lambda self, x: tuple(-each if self.name == INT8 else each for each in run(self, x))
+    )
+    sample = file_sample(PHOTOS)
+    assert finish(open_engine(model, Speed(fast=True), sample)).name == f"{INT8} by token"
+
+
 @pytest.mark.parametrize("damage", [b"", b"\0" * 500])
 def test_a_damaged_cache_is_rebuilt(model, quickest, no_child, home, damage):
     quickest(FP32)
@@ -264,6 +275,28 @@ def test_int8_costs_resnet_50_under_a_point(cli, quickest):
     cli.tell(result.json["top1"], result.err)
     assert result.json["engine"] == INT8
     assert result.json["top1"] == pytest.approx(601 / 700, abs=0.01)
+
+
+@pytest.mark.slow
+@needs_data
+@pytest.mark.parametrize(
+    ("name", "data", "count"),
+    [
+        ("swin_tiny_patch4_window7_224", "imagenet_val.zip", 60),
+        ("vit_small_patch14_dinov2", "flowers.zip", 40),
+        ("siglip_base_patch16_224", "flowers.zip", 30),
+        pytest.param(
+            "detr_resnet50", "coco.zip", 10, marks=pytest.mark.xfail(reason="int8 moves its boxes, so Fast refuses it")
+        ),
+    ],
+)
+def test_int8_is_close_enough_for_other_kinds_of_model(cli, quickest, name, data, count):
+    quickest(INT8)
+    model, dataset = real_loaded(name), opened(DATA / data)
+    sample = dataset_sample(dataset, np.linspace(0, len(dataset) - 1, count).astype(int))
+    engine = finish(open_engine(model, Speed(fast=True), sample, task_named(model.entry.task).agreement(model)))
+    cli.tell(*engine.notes)
+    assert engine.name.startswith(INT8)
 
 
 @pytest.mark.gpu

@@ -52,7 +52,7 @@ def to_onnx(model: Model, merge: int = 0, *, portable: bool = True) -> onnx.Mode
     return graph
 
 
-def _is_convolutional(network: nn.Module) -> bool:
+def is_convolutional(network: nn.Module) -> bool:
     convolutions, linear = (
         sum(module.weight.numel() for module in network.modules() if isinstance(module, kind))
         for kind in (nn.Conv2d, nn.Linear)
@@ -60,14 +60,22 @@ def _is_convolutional(network: nn.Module) -> bool:
     return convolutions > linear
 
 
-def write_graph(graph: onnx.ModelProto, path: Path, model: Model, examples: np.ndarray | None, *, narrow: bool) -> None:
+def write_graph(
+    graph: onnx.ModelProto,
+    path: Path,
+    model: Model,
+    examples: np.ndarray | None,
+    *,
+    narrow: bool,
+    by_token: bool = False,
+) -> None:
     """Write it, in int8 if there are `examples`. `narrow` is for a processor without VNNI."""
     if examples is None:
         onnx.save(graph, path)
-    elif _is_convolutional(model.network):
+    elif is_convolutional(model.network):
         quantise_convolutions(graph, path, examples, narrow=narrow)
     else:
-        quantise_products(graph, path, examples[:2], narrow=narrow)
+        quantise_products(graph, path, examples[:2], narrow=narrow, by_token=by_token)
 
 
 class _FourAxes(TorchFunctionMode):

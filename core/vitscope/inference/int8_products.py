@@ -19,11 +19,13 @@ _LOUD = 4
 _LAST_AXIS, _TINY = "int8/last_axis", "int8/tiny"
 
 
-def quantise_products(graph: onnx.ModelProto, path: Path, examples: np.ndarray, *, narrow: bool) -> None:
+def quantise_products(
+    graph: onnx.ModelProto, path: Path, examples: np.ndarray, *, narrow: bool, by_token: bool = False
+) -> None:
     """Write the graph with 8-bit weights, or with 7-bit ones if it is `narrow`.
 
     All tokens of an input share one range, so a loud one leaves the others few levels. Where the examples show such a
-    token, each is first divided by its own largest value.
+    token, each is first divided by its own largest value. `by_token` does so everywhere, which is closer and slower.
     """
     tensors = {each.name: each for each in graph.graph.initializer}
     constants, weights = {_LAST_AXIS: np.array([-1]), _TINY: np.array(1e-12, np.float32)}, {}
@@ -33,7 +35,9 @@ def quantise_products(graph: onnx.ModelProto, path: Path, examples: np.ndarray, 
             constants |= zip(_parts(name), _rounded(weight, 64 if narrow else 127), strict=True)
     tensors |= {name: numpy_helper.from_array(values, name) for name, values in constants.items()}
     inputs = list(dict.fromkeys(node.input[0] for node in graph.graph.node if node.output[0] in weights))
-    loud = _with_loud_tokens(_rewritten(graph, tensors, weights, loud=()), inputs, examples)
+    loud = (
+        set(inputs) if by_token else _with_loud_tokens(_rewritten(graph, tensors, weights, loud=()), inputs, examples)
+    )
     onnx.save(_rewritten(graph, tensors, weights, loud), path)
 
 

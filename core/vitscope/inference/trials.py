@@ -1,5 +1,6 @@
 """The child's side of Fast and of the benchmark: build each engine, time it, and check it against float32."""
 
+import math
 import time
 from dataclasses import asdict
 from functools import cached_property, partial
@@ -24,8 +25,8 @@ from vitscope.models.model import Model
 from vitscope.models.preprocessing import normalise
 from vitscope.progress import Progress, Work, as_part
 
-_CALIBRATION_IMAGES = 32
-_LARGE = EngineKind("onnx", "fp32")
+_CALIBRATION_IMAGES, _CALIBRATION_SIDE = 32, 256
+_LARGE, _INT8, _BY_TOKEN = (EngineKind("onnx", each) for each in ("fp32", "int8", "int8 by token"))
 _CLEAR_WIN, _LEAST_GAIN = 0.6, 0.9
 """Both are shares of the exact engine's time."""
 
@@ -33,7 +34,10 @@ _CLEAR_WIN, _LEAST_GAIN = 0.6, 0.9
 class EngineBuilder:
     def __init__(self, model: Model, merge: int, folder: str) -> None:
         self.model, self.merge, self.cache = model, merge, Cache(Path(folder))
-        self.examples = normalise(bundled_examples(model.preprocessing, _CALIBRATION_IMAGES), model.preprocessing)
+        # A larger image gives a convolution's range more values, so fewer are needed.
+        share = min(1, _CALIBRATION_SIDE**2 / math.prod(model.preprocessing.for_image().input_shape[1:]))
+        framed = bundled_examples(model.preprocessing, max(4, round(share * _CALIBRATION_IMAGES)))
+        self.examples = normalise(framed, model.preprocessing)
 
     @cached_property
     def _graph(self) -> Any:
@@ -53,8 +57,9 @@ class EngineBuilder:
                     self._graph,
                     draft,
                     self.model,
-                    self.examples if kind.precision == "int8" else None,
+                    self.examples if kind in (_INT8, _BY_TOKEN) else None,
                     narrow=saturates_int8(),
+                    by_token=kind == _BY_TOKEN,
                 )
             self.cache.seal(kind)
         return kind.open(self.model, self.merge, self.cache.folder)
@@ -146,6 +151,8 @@ def choose_engine(
             break
         refused.add(kind)
         notes.append(f"{engine.name} agrees with fp32 on only {found:.1%} of {len(sample)} images, and is not used.")
+        if kind == _INT8 and not conversion.is_convolutional(model.network):
+            seconds |= yield from _timed(builder, [_BY_TOKEN], notes)
     builder.discard(keeping=chosen)
     figures = {"agreement": share, "images": len(sample), "speed_up": seconds[EXACT] / seconds[chosen]}
     builder.cache.set(key, {"kind": ENGINE_KIND.write(chosen), "notes": notes, **figures})
