@@ -116,10 +116,9 @@ def test_a_second_check_runs_only_the_images_that_are_new(model, quickest, image
     assert images_run == {"torch fp32": 4, FP32: 4}
 
 
-@pytest.mark.parametrize("order", [([], ["--fast"]), (["--fast"], [])])
-def test_a_check_and_a_job_reuse_each_other_s_outputs(cli, data, quickest, images_run, order):
+def test_a_check_and_a_job_reuse_each_other_s_outputs(cli, data, quickest, images_run):
     quickest(FP32)
-    first, second = (cli("evaluate", data, "-m", "vit", "--json", *flags).json for flags in order)
+    first, second = (cli("evaluate", data, "-m", "vit", "--json", *flags).json for flags in ([], ["--fast"]))
     count = len(opened(data))
     assert images_run == {"torch fp32": count, FP32: count}
     afresh = cli("evaluate", data, "-m", "vit", "--json", "--fast", "--fresh").json

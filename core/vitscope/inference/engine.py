@@ -23,6 +23,8 @@ _TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 class Engine:
     name: str
     """It includes the precision, as in "torch fp32". Every result shows it."""
+    is_exact = False
+    """It is the engine against which Fast checks the others."""
 
     def __init__(self, model: Model, name: str, merge: int = 0) -> None:
         """`merge` is the number of tokens to merge in each layer."""
@@ -66,18 +68,18 @@ class TorchEngine(Engine):
 
     def __init__(self, model: Model, precision: str = "fp32", merge: int = 0) -> None:
         super().__init__(model, model.runtime or f"torch {precision}", merge)
-        self._type = _TYPES[precision]
+        self._type, self.is_exact = _TYPES[precision], precision == "fp32"
         self._halving = Halving()
 
     @cached_property
     def _runner(self) -> Runner:
-        network, is_exact = self.model.network, self._type == torch.float32
-        if not is_exact:  # a copy in 16 bits: autocast would convert every weight again for each batch
+        network = self.model.network
+        if not self.is_exact:  # a copy in 16 bits: autocast would convert every weight again for each batch
             network = copy_of(network).to(self._type, memory_format=torch.preserve_format)  # type: ignore[call-overload]
             for module in network.modules():
                 if isinstance(module, nn.Conv2d):
                     module.to(memory_format=torch.channels_last)
-        return Runner(network, has_classes=self.model.entry.has_head, merge=self.merge, shortcuts=not is_exact)
+        return Runner(network, has_classes=self.model.entry.has_head, merge=self.merge, shortcuts=not self.is_exact)
 
     @cached_property
     def tower_fingerprint(self) -> str | None:
@@ -96,7 +98,7 @@ class TorchEngine(Engine):
 
     def outputs(self, pixels: np.ndarray) -> np.ndarray:
         """The exact engine calls the network itself, so that a caller's hooks on it run."""
-        if self._type != torch.float32 or self.merge:
+        if not self.is_exact or self.merge:
             return super().outputs(pixels)
         return self._within_memory(lambda batch: [self.model.network(batch)], pixels)[0]
 

@@ -37,18 +37,19 @@ class _Batch:
 
 
 class _SharedWithChecks(CheckedOutputs):
-    """Fast checks an engine on some of a job's images. Whichever of the two comes second need not run those."""
+    """Fast's check runs some of a job's images. An exact job keeps outputs for it, and a fast job reuses its own."""
 
     def __init__(self, engine: Engine, dataset: Dataset, images: np.ndarray) -> None:
         model = engine.model
         applies = model.entry.has_torch_network and not model.preprocessing.keeps_shape
         super().__init__(engine)
+        self._is_exact = engine.is_exact
         places = sampled_places(len(images) if applies else 0)
         self._keys = dict(zip(places.tolist(), dataset.keys[images[places]].tolist(), strict=True))
 
     def known(self, outputs: Outputs, record_format: RecordFormat) -> _Batch | None:
         """Give those that the job still lacks."""
-        wanted = {place: key for place, key in self._keys.items() if not outputs.done[place]}
+        wanted = {place: key for place, key in self._keys.items() if not (self._is_exact or outputs.done[place])}
         kept = self.get([*wanted.values()])
         found = {place: kept[key] for place, key in wanted.items() if key in kept}
         if not found:
@@ -59,7 +60,9 @@ class _SharedWithChecks(CheckedOutputs):
         return _Batch(list(found), records, features, {}, logits)
 
     def keep(self, batch: _Batch) -> None:
-        if batch.logits is not None and batch.logits[0].nbytes + batch.features[0].nbytes <= _MOST_CHECKED_BYTES:
+        if not self._is_exact or batch.logits is None:
+            return
+        if batch.logits[0].nbytes + batch.features[0].nbytes <= _MOST_CHECKED_BYTES:
             rows = zip(batch.places, batch.logits, batch.features, batch.records["seconds"], strict=True)
             for place, *outputs in rows:
                 if place in self._keys:
