@@ -27,6 +27,9 @@ _LEFT, _RIGHT = (
 _TERMS = {
     "GMACs": "Billions of multiplications for one image: how much work the model does.",
     "Parameters": "How many numbers the model has learnt: its size.",
+    "M params": "Millions of parameters, the numbers that the model has learnt: its size.",
+    "ms here": "Milliseconds for one image on this machine.",
+    "SD": "The standard deviation: how much the figure varies from seed to seed, in points.",
     "Top-1": "How often the model's first answer is right.",
     "Top-5": "How often the right class is among its first five answers.",
     "Balanced": "Balanced accuracy: the mean of the classes' recall, so that a rare class counts as much as any.",
@@ -56,7 +59,7 @@ def share_cell(share: float) -> Cell:
 
 
 def _heading(text: str) -> Cell:
-    return Cell(text, hint=_TERMS.get(text.lstrip("↑↓ "), ""))
+    return Cell(text, hint=_TERMS.get(text.lstrip("↑↓ ").partition("\n")[0], ""))
 
 
 class _Cells(QAbstractTableModel):

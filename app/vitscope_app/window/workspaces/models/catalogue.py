@@ -23,7 +23,7 @@ from vitscope_app.window.workspaces.models.trade_off import Point, TradeOff
 
 _COSTS = {"macs": "Work per image", "params": "Parameters", "latency": "Latency here"}
 _AXES = {
-    "macs": "Billion multiplications per image (GMACs)",
+    "macs": "GMACs, or billion multiplications per image",
     "params": "Million parameters",
     "latency": "Milliseconds per image on this machine",
 }

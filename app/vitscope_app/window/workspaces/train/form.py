@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _MEANINGS: dict[Mode, str] = {
     "probe": "Keeps a trained model as it is, and fits a classifier to what it sees. Start here.",
     "finetune": "Adjusts a whole trained model to your images. Slower, and better where they are unusual.",
-    "scratch": "Starts from random weights, with DeiT's recipe. It takes thousands of images.",
+    "scratch": "Starts from random weights. It takes thousands of images.",
 }
 _DETECTOR_MEANINGS: dict[Mode, str] = {
     "probe": "Keeps patches of the good images, and compares each new patch with them. Start here.",

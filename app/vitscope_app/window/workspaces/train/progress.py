@@ -74,11 +74,11 @@ class Curves(QWidget):
         self.steps.setData([metrics.epoch for metrics in step_metrics], [metrics.loss for metrics in step_metrics])
 
     def _add_legends(self) -> None:
-        scores = ("top-1", "balanced") if self._titles else ()  # what they measure is not known before a run
+        scores = ("top-1", "balanced") if self._titles else ("top-1",)
         for chart, names in ((self.loss, ("training", "validation")), (self.accuracy, scores)):
             legend = chart.legend(columns=2)
             for name in names:
-                legend.addItem(self.lines[name], self._titles.get(name, name))
+                legend.addItem(self.lines[name], self._titles.get(name, "score" if name in scores else name))
 
 
 class ReplayView(QWidget):

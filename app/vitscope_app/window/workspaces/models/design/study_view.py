@@ -20,7 +20,7 @@ from vitscope_app.window.widgets.picture_row import PictureRow
 from vitscope_app.window.widgets.table import Cell, Table, share_cell
 
 _COSTS = {
-    "GMACs": lambda outcome: outcome.macs / 1e9,
+    "Billion multiplications (GMACs)": lambda outcome: outcome.macs / 1e9,
     "Parameters (millions)": lambda outcome: outcome.params / 1e6,
     "Seconds of training": lambda outcome: outcome.seconds,
 }
@@ -46,7 +46,8 @@ class StudyView(QWidget):
             row(label("Accuracy against"), self.cost, None, label("Each seed, and the mean ± SD", "muted")),
             (self.chart, 1),
         )
-        looks = column(row((self.truth, 1), label("Image"), self.image), (self.pictures, 1))
+        self._image_choice = boxed(row(label("Image"), self.image))
+        looks = column(row((self.truth, 1), self._image_choice), (self.pictures, 1))
         self.board = boxed(column(self.table, (plot, 3), (looks, 2)))
         bar = row(self.chooser, (self.state, 1), self.inspect, self.resume, self.stop)
         self.setLayout(column(bar, self.banner, (self.board, 1)))
@@ -115,6 +116,7 @@ class StudyView(QWidget):
             self.state.setText(f"{done} · scored on {study.split}" if study.split else done)
         else:
             self.state.setText(_NO_STUDY)
+        self._image_choice.setVisible(bool(study and study.finished))
         self.stop.setVisible(ablator.job is not None)
         self.resume.setVisible(study is not None and not study.is_complete and ablator.job is None)
         disable_because(self.inspect, None if self._best_run else "The option has no finished run.", "Its best run.")
