@@ -1,6 +1,7 @@
 """Datasets with boxes, as their tools save them, and their edits."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -118,3 +119,18 @@ def test_real_datasets():
     )
     assert (len(coco.boxes), len(coco.classes)) == (50, 80)
     assert walkers.has_tracks
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda text: f"// exported\n{text}", "damaged"),
+        (lambda text: f"```json\n{text}\n```", "damaged"),
+        (lambda text: re.sub(r'"name": "\w+"', '"name": null', text), "has no name"),
+        (lambda text: re.sub(r'"width": \d+', '"width": Infinity', text), "not finite"),
+    ],
+)
+def test_a_spoilt_coco_file_is_refused_by_name(spoil, cause, tmp_path):
+    (write_coco(tmp_path / "data") / "annotations/instances.json").write_text(spoil(json.dumps(coco_content(SCENES))))
+    with pytest.raises(DatasetError, match=f"instances.json.*{cause}"):
+        opened(tmp_path / "data")

@@ -15,7 +15,8 @@ from vitscope.errors import DatasetError
 
 MAX_BYTES = 10**9
 _OTHER_TASKS = re.compile(r"(captions|person_keypoints|panoptic|stuff|image_info)_", re.I)
-_OPENING = re.compile(r'\s*\{.*"(images|annotations|categories|licenses)"\s*:\s*\[', re.S)
+# A comment or a Markdown fence is no JSON, but a file that starts with one must be refused and not passed over.
+_OPENING = re.compile(r'\s*(?:(?:/[/*]|#|```)[^{]*)?\{.*"(images|annotations|categories|licenses)"\s*:\s*\[', re.S)
 _MOST_FILES = 200
 
 
@@ -60,6 +61,8 @@ def _content(file: TableFile) -> Mapping[str, Any] | None:
 def _read(content: Mapping[str, Any], file: str, finder: ImageFinder, found: Annotations) -> list[str]:
     """Add one file's images. Give its classes in the order of their ids."""
     categories = sorted(content["categories"], key=lambda each: str(each["id"]).zfill(20))
+    if nameless := [each["id"] for each in categories if each["name"] is None]:
+        raise ValueError(f"the category {nameless[0]} has no name")
     names, images = {str(each["id"]): str(each["name"]).strip() for each in categories}, {}
     for image in content["images"]:
         named = str(image.get("file_name") or image["coco_url"])
@@ -67,6 +70,8 @@ def _read(content: Mapping[str, Any], file: str, finder: ImageFinder, found: Ann
             found.missing.append(named)
             continue
         size = float(image.get("width") or 0), float(image.get("height") or 0)
+        if not math.isfinite(sum(size)):
+            raise ValueError(f"the size of {named} is not finite")
         images[str(image["id"])] = stated = StatedBoxes(size if min(size) > 0 else None)
         if not (name in found.images and found.images[name].labels):  # a file of all images may lie beside the splits'
             found.images[name] = stated
