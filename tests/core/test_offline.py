@@ -41,11 +41,12 @@ def test_other_weights_of_the_bundled_architecture_keep_its_centre_crop(tmp_path
 
 @needs_data
 @pytest.mark.slow
-def test_the_bundled_model_has_the_accuracy_that_the_catalogue_states(cli):
-    result = cli("evaluate", DATA / "cifar10.zip", "-m", BUNDLED_MODEL, "--json").json
+@pytest.mark.parametrize("name", [BUNDLED_MODEL, f"{BUNDLED_MODEL}.muon"])
+def test_the_bundled_model_has_the_accuracy_that_the_catalogue_states(cli, name):
+    result = cli("evaluate", DATA / "cifar10.zip", "-m", name, "--json").json
     assert result["split"] == "test"
     assert result["top1"] >= 0.8
-    assert 100 * result["top1"] == pytest.approx(find(BUNDLED_MODEL).weights.measured_top1, abs=0.03)
+    assert 100 * result["top1"] == pytest.approx(find(name).weights.measured_top1, abs=0.03)
 
 
 def test_with_the_weights_here_no_command_uses_the_network(cli, tiny, no_child, tmp_path, monkeypatch, request):
