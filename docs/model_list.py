@@ -44,7 +44,7 @@ def line(choice: Choice) -> str:
     accuracy = published_accuracy(choice, "cifar10" if entry.input_size == 32 else "imagenet")
     others = "".join(f"; also `.{weights.tag}`" for weights in entry.weights[1:])
     weights = {"download": f"Download{others}", "by hand": f"[By hand]({entry.weights_page})", "none": "None"}
-    weights["bundled"] = "Bundled"
+    weights["bundled"] = f"Bundled{others}"
     cells = [f"`{entry.id}`", f"[{entry.title}]({entry.paper_url})", str(entry.input_size), millions(entry.params)]
     cells += [giga(entry.macs), f"{accuracy.percent:.1f}" if accuracy else "", TRUST[entry.trust]]
     return f"| {' | '.join(cells)} | {weights[choice.availability]} |"

@@ -84,7 +84,9 @@ class OnnxEngine(Engine):
         self._provider = None if model.device.type == "cpu" else gpu_provider()
         where = f" ({self._provider.removesuffix('ExecutionProvider')})" if self._provider else ""
         super().__init__(model, f"ONNX Runtime {precision}{where}", merge)
-        self._path, self._streams = path, 1 if self._provider else torch.get_num_threads()
+        # Images that keep their shapes seldom share a batch, so all cores work on one of them.
+        self._threads = torch.get_num_threads() if model.preprocessing.keeps_shape and not self._provider else 1
+        self._path, self._streams = path, 1 if self._provider else torch.get_num_threads() // self._threads
 
     @property
     def batch_size(self) -> int:
@@ -92,7 +94,7 @@ class OnnxEngine(Engine):
 
     @cached_property
     def _session(self) -> Any:
-        session = open_session(self._path.read_bytes(), 1, self._provider)
+        session = open_session(self._path.read_bytes(), self._threads, self._provider)
         if self._provider and self._provider not in session.get_providers():  # it only warns, and takes the CPU
             raise RuntimeError(f"{self._provider} could not start")
         session.disable_fallback()
