@@ -168,6 +168,14 @@ def test_a_quicker_engine_that_disagrees_is_passed_over(model, quickest, monkeyp
     assert "int8 agrees with fp32 on only 0.0% of 4 images" in engine.notes[0]
 
 
+def test_no_graph_by_token_is_built_where_float32_is_as_quick_as_int8(model, quickest, monkeypatch, home):
+    quickest(INT8, FP32)
+    monkeypatch.setattr("vitscope.inference.trials._LEAST_GAIN", 0.4)  # int8 takes half of float32's time
+    spoil(monkeypatch, "int8", np.negative)
+    assert prepared(model).name == FP32
+    assert [path.name for path in home.rglob("*int8*.onnx")] == ["onnx-int8.onnx"]
+
+
 def test_int8_that_disagrees_is_tried_again_with_a_range_for_each_token(model, quickest, monkeypatch):
     quickest(INT8, FP32)
     run = kinds.OnnxEngine.run

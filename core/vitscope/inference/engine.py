@@ -46,6 +46,11 @@ class Engine:
         size = max(1, _MACS_PER_CPU_STEP // (self.model.entry.macs or 10**10))
         return min(64, size) if self.model.device.type == "cpu" else min(256, 16 * size)
 
+    @property
+    def timed_batch_size(self) -> int:
+        """Give the fewest images that show the engine's full speed."""
+        return self.batch_size
+
     @cached_property
     def fingerprint(self) -> str:
         """Hash everything that decides the outputs."""

@@ -11,12 +11,12 @@ import torch
 from vitscope.architectures.heads import classifier_layers
 from vitscope.architectures.traits import has_discrete_steps
 from vitscope.catalog.request import ModelRequest
+from vitscope.data.prefetch import in_batches
 from vitscope.errors import EngineError
 from vitscope.inference import conversion
 from vitscope.inference.agreement import LEAST_AGREEMENT, Agreement, cosines, share_agreeing
-from vitscope.inference.engine import TorchEngine, with_merging
+from vitscope.inference.engine import Engine, TorchEngine, with_merging
 from vitscope.inference.samples import bundled_examples
-from vitscope.inference.trials import outputs_of
 from vitscope.models.loading import load_model
 from vitscope.models.model import Model
 from vitscope.models.onnx_models import export_metadata
@@ -52,10 +52,10 @@ def convert(
         conversion.write_graph(graph, made, model, examples, narrow=True)  # for any processor
         del graph
         exported = TorchEngine((yield from load_model(ModelRequest(str(made)), torch.device("cpu"))))
-        exact = yield from outputs_of(TorchEngine(model, merge=merge), framed, "Running torch")
+        exact = yield from _outputs_of(TorchEngine(model, merge=merge), framed, "Running torch")
         found = np.concatenate([exported.run(part)[0] for part in (pixels[:1], pixels[1:4]) if len(part)])
         if len(framed) > 4:
-            found = np.concatenate([found, (yield from outputs_of(exported, framed[4:], "Checking the export"))])
+            found = np.concatenate([found, (yield from _outputs_of(exported, framed[4:], "Checking the export"))])
         if model.preprocessing.keeps_shape:  # the graph must not have taken the example's sides for fixed
             upright = np.ascontiguousarray(pixels[:1].swapaxes(2, 3))
             found = np.concatenate([found, exported.run(upright)[0]])
@@ -79,6 +79,14 @@ def convert(
         except OSError as error:
             raise EngineError(f"the file cannot be written ({error.strerror}).") from error
     return {"images": len(framed), "largest_difference": difference, "agreement": share}
+
+
+def _outputs_of(engine: Engine, framed: np.ndarray, stage: str) -> Work[np.ndarray]:
+    rows = []
+    for batch in in_batches(framed, engine.batch_size):
+        rows.append(engine.run(normalise(batch, engine.model.preprocessing))[0])
+        yield Progress(sum(map(len, rows)), len(framed), "images", stage=stage)
+    return np.concatenate(rows)
 
 
 def _largest_bias(model: Model) -> float:

@@ -31,14 +31,15 @@ def quantise_products(
     constants, weights = {_LAST_AXIS: np.array([-1]), _TINY: np.array(1e-12, np.float32)}, {}
     for node in graph.graph.node:
         if (weight := _weight_of(node, tensors)) is not None:
-            weights[node.output[0]] = name = f"{node.input[1]}/{node.op_type}"  # a shared one is stored once
-            constants |= zip(_parts(name), _rounded(weight, 64 if narrow else 127), strict=True)
+            weights[node.output[0]] = name = f"{node.input[1]}/{node.op_type}"
+            if _parts(name)[0] not in constants:  # a shared one is rounded and stored once
+                constants |= zip(_parts(name), _rounded(weight, 64 if narrow else 127), strict=True)
     tensors |= {name: numpy_helper.from_array(values, name) for name, values in constants.items()}
     inputs = list(dict.fromkeys(node.input[0] for node in graph.graph.node if node.output[0] in weights))
-    loud = (
-        set(inputs) if by_token else _with_loud_tokens(_rewritten(graph, tensors, weights, loud=()), inputs, examples)
-    )
-    onnx.save(_rewritten(graph, tensors, weights, loud), path)
+    rewritten = _rewritten(graph, tensors, weights, loud=set(inputs) if by_token else ())
+    if not by_token and (loud := _with_loud_tokens(rewritten, inputs, examples)):
+        rewritten = _rewritten(graph, tensors, weights, loud)
+    onnx.save(rewritten, path)
 
 
 def _rewritten(
@@ -64,8 +65,10 @@ def _rewritten(
 
 
 def _with_loud_tokens(probe: onnx.ModelProto, inputs: list[str], examples: np.ndarray) -> set[str]:
+    outputs = len(probe.graph.output)
     probe.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, {*inputs} - {*OUTPUTS}))
     session, loud = open_session(probe.SerializeToString(), 0), set()
+    del probe.graph.output[outputs:]
     for image in examples if inputs else ():
         for name, values in zip(inputs, session.run(inputs, {INPUT: image[None]}), strict=True):
             peaks = np.abs(values).max(axis=-1)

@@ -58,16 +58,15 @@ def saturates_int8() -> bool:
     return bool(features.get("avx2")) and not (features.get("avx512_vnni") or features.get("avx_vnni"))
 
 
-def hardware_and_versions(device: torch.device) -> tuple[object, ...]:
-    """List all that an engine's speed and results depend on, beside the model."""
+def hardware_and_torch(device: torch.device) -> tuple[object, ...]:
+    """List all that the exact engine's speed and results depend on, beside the model."""
     features = sorted(torch.cpu.get_capabilities().items())
-    return (
-        platform.system(),
-        features,
-        describe_device(device),
-        [version(name) for name in ("torch", "timm")],
-        _runtime_version(),
-    )
+    return platform.system(), features, describe_device(device), [version(name) for name in ("torch", "timm")]
+
+
+def hardware_and_versions(device: torch.device) -> tuple[object, ...]:
+    """List the same for any engine, which imports ONNX Runtime."""
+    return *hardware_and_torch(device), _runtime_version()
 
 
 def _runtime_version() -> str:
@@ -91,6 +90,11 @@ class OnnxEngine(Engine):
     @property
     def batch_size(self) -> int:
         return -(-2 * super().batch_size // self._streams) * self._streams
+
+    @property
+    def timed_batch_size(self) -> int:
+        """On the CPU it is enough that every core is busy."""
+        return self.batch_size if self._provider else max(1, self.batch_size // 4 // self._streams) * self._streams
 
     @cached_property
     def _session(self) -> Any:

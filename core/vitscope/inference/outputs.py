@@ -19,6 +19,7 @@ from vitscope.inference.engine import Engine
 from vitscope.inference.records import Outputs, RecordFormat
 from vitscope.inference.samples import sampled_places
 from vitscope.inference.shapes import by_shape
+from vitscope.models.model import Model
 from vitscope.models.preprocessing import prepare
 from vitscope.progress import Progress, Work
 
@@ -34,39 +35,6 @@ class _Batch:
     errors: dict[int, str]
     logits: np.ndarray | None = None
     """They are the model's whole outputs, whether or not the format keeps them."""
-
-
-class _SharedWithChecks(CheckedOutputs):
-    """Fast's check runs some of a job's images. An exact job keeps outputs for it, and a fast job reuses its own."""
-
-    def __init__(self, engine: Engine, dataset: Dataset, images: np.ndarray) -> None:
-        model = engine.model
-        applies = model.entry.has_torch_network and not model.preprocessing.keeps_shape
-        super().__init__(engine)
-        self._is_exact = engine.is_exact
-        places = sampled_places(len(images) if applies else 0)
-        self._keys = dict(zip(places.tolist(), dataset.keys[images[places]].tolist(), strict=True))
-
-    def known(self, outputs: Outputs, record_format: RecordFormat) -> _Batch | None:
-        """Give those that the job still lacks."""
-        wanted = {place: key for place, key in self._keys.items() if not (self._is_exact or outputs.done[place])}
-        kept = self.get([*wanted.values()])
-        found = {place: kept[key] for place, key in wanted.items() if key in kept}
-        if not found:
-            return None
-        logits, features, seconds = map(np.stack, zip(*found.values(), strict=True))
-        records = record_format.encode(logits)
-        records["seconds"] = seconds
-        return _Batch(list(found), records, features, {}, logits)
-
-    def keep(self, batch: _Batch) -> None:
-        if not self._is_exact or batch.logits is None:
-            return
-        if batch.logits[0].nbytes + batch.features[0].nbytes <= _MOST_CHECKED_BYTES:
-            rows = zip(batch.places, batch.logits, batch.features, batch.records["seconds"], strict=True)
-            for place, *outputs in rows:
-                if place in self._keys:
-                    self.put(self._keys[place], Checked(*outputs))
 
 
 def run_model(
@@ -93,7 +61,9 @@ def run_model(
     of_tower = engine.tower_fingerprint
     cache = ResultCache(of_tower or (engine.fingerprint if variant is None else digest(engine.fingerprint, variant)))
     keys, started = dataset.keys[images], time.perf_counter()
-    with cache, _SharedWithChecks(engine, dataset, images) as shared:
+    # Fast's check runs some of a job's images. An exact job keeps outputs for it, and a fast job reuses its own.
+    checked_keys = _checked_keys(engine.model, dataset, images)
+    with cache, CheckedOutputs(engine) as checked:
         if process_group.is_main:
             for places in in_batches(np.arange(len(images)), 500):
                 keys[places] = result_keys(cache, dataset, images[places])
@@ -103,7 +73,7 @@ def run_model(
                 yield from _classify_cached(cache, keys, outputs, keep_features, engine, record_format)
             else:
                 yield from _read_cached(cache, keys, outputs, keep_features)
-            if batch := shared.known(outputs, record_format):
+            if not engine.is_exact and (batch := _from_checks(checked, checked_keys, outputs, record_format)):
                 _add_batch(outputs, batch, keep_features)
                 _store_batch(cache, keys, batch, record_format, without_classes=bool(of_tower))
         if given is not None:  # they take the place of the model's own, and are not stored
@@ -136,12 +106,44 @@ def run_model(
                     finished += len(batch.places) + len(batch.errors)
                     if process_group.is_main:
                         _store_batch(cache, keys, batch, record_format, without_classes=bool(of_tower))
-                        shared.keep(batch)
+                        if engine.is_exact:
+                            _keep_for_checks(checked, checked_keys, batch)
                 last, outputs.seconds = now, now - started
                 yield Progress(finished, len(images), "images", outputs)
     outputs.seconds = time.perf_counter() - started
     outputs.notes += filter(None, [cache.problem])
     return outputs
+
+
+def _checked_keys(model: Model, dataset: Dataset, images: np.ndarray) -> dict[int, int]:
+    """Give the keys of the images that Fast's check would run as this job does, by their places."""
+    if not model.entry.has_torch_network or model.preprocessing.keeps_shape:
+        return {}
+    places = sampled_places(len(images))
+    return dict(zip(places.tolist(), dataset.keys[images[places]].tolist(), strict=True))
+
+
+def _from_checks(
+    checked: CheckedOutputs, keys: dict[int, int], outputs: Outputs, record_format: RecordFormat
+) -> _Batch | None:
+    """Give those outputs of a check that the job still lacks."""
+    wanted = {place: key for place, key in keys.items() if not outputs.done[place]}
+    kept = checked.get([*wanted.values()])
+    found = {place: kept[key] for place, key in wanted.items() if key in kept}
+    if not found:
+        return None
+    logits, features, seconds = map(np.stack, zip(*found.values(), strict=True))
+    records = record_format.encode(logits)
+    records["seconds"] = seconds
+    return _Batch(list(found), records, features, {}, logits)
+
+
+def _keep_for_checks(checked: CheckedOutputs, keys: dict[int, int], batch: _Batch) -> None:
+    if batch.logits is None or batch.logits[0].nbytes + batch.features[0].nbytes > _MOST_CHECKED_BYTES:
+        return
+    for place, *outputs in zip(batch.places, batch.logits, batch.features, batch.records["seconds"], strict=True):
+        if place in keys:
+            checked.put(keys[place], Checked(*outputs))
 
 
 def _store_batch(

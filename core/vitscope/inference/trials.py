@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from vitscope.data.prefetch import in_batches
 from vitscope.files import replacing
@@ -38,6 +37,7 @@ class EngineBuilder:
         share = min(1, _CALIBRATION_SIDE**2 / math.prod(model.preprocessing.for_image().input_shape[1:]))
         framed = bundled_examples(model.preprocessing, max(4, round(share * _CALIBRATION_IMAGES)))
         self.examples = normalise(framed, model.preprocessing)
+        self._loaded: dict[EngineKind, Engine] = {}
 
     @cached_property
     def _graph(self) -> Any:
@@ -48,6 +48,12 @@ class EngineBuilder:
             return error
 
     def open(self, kind: EngineKind) -> Work[Engine]:
+        """The last ONNX engine stays loaded, since the one that was just timed is most often checked next."""
+        if kind.runtime != "onnx":
+            return kind.open(self.model, self.merge, self.cache.folder)
+        if kind in self._loaded:
+            return self._loaded[kind]
+        self._loaded.clear()
         if not self.cache.is_ready(kind):
             yield Progress(0, stage=f"Converting to ONNX, {kind.precision}")
             if isinstance(self._graph, Exception):
@@ -62,20 +68,12 @@ class EngineBuilder:
                     by_token=kind == _BY_TOKEN,
                 )
             self.cache.seal(kind)
-        return kind.open(self.model, self.merge, self.cache.folder)
+        return self._loaded.setdefault(kind, kind.open(self.model, self.merge, self.cache.folder))
 
     def discard(self, keeping: EngineKind | None) -> None:
         """Delete an unused float32 graph, which is as large as the weights and is quickly made again."""
         if keeping != _LARGE:
             self.cache.graph(_LARGE).unlink(missing_ok=True)
-
-
-def outputs_of(engine: Engine, framed: np.ndarray, stage: str) -> Work[np.ndarray]:
-    rows = []
-    for batch in in_batches(framed, engine.batch_size):
-        rows.append(engine.run(normalise(batch, engine.model.preprocessing))[0])
-        yield Progress(sum(map(len, rows)), len(framed), "images", stage=stage)
-    return np.concatenate(rows)
 
 
 def _checked_outputs(
@@ -101,10 +99,7 @@ def _timed(builder: EngineBuilder, kinds: list[EngineKind], notes: list[str]) ->
         try:
             if (known := builder.cache.get(f"{kind.key}-seconds")) is None:
                 engine = yield from builder.open(kind)
-                batch = engine.batch_size
-                if kind.runtime == "onnx" and builder.model.device.type == "cpu":  # each core takes one image at a time
-                    batch = max(1, batch // 4 // torch.get_num_threads()) * torch.get_num_threads()
-                timing = time_engine(engine, builder.examples, batch, seconds=1, fewest=1)
+                timing = time_engine(engine, builder.examples, engine.timed_batch_size, seconds=1, fewest=1)
                 known = (yield from as_part(timing, Progress(0, stage=f"Timing {engine.name}"))).low
                 builder.cache.set(f"{kind.key}-seconds", known)
             seconds[kind] = known
@@ -151,7 +146,9 @@ def choose_engine(
             break
         refused.add(kind)
         notes.append(f"{engine.name} agrees with fp32 on only {found:.1%} of {len(sample)} images, and is not used.")
-        if kind == _INT8 and not conversion.is_convolutional(model.network):
+        # Rounding by token is slower than int8, so it can win only where int8 was well ahead.
+        is_ahead = seconds[kind] < _LEAST_GAIN * min(seconds[each] for each in seconds.keys() - refused)
+        if kind == _INT8 and is_ahead and not conversion.is_convolutional(model.network):
             seconds |= yield from _timed(builder, [_BY_TOKEN], notes)
     builder.discard(keeping=chosen)
     figures = {"agreement": share, "images": len(sample), "speed_up": seconds[EXACT] / seconds[chosen]}
