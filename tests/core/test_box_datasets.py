@@ -128,6 +128,8 @@ def test_real_datasets():
         (lambda text: f"```json\n{text}\n```", "damaged"),
         (lambda text: re.sub(r'"name": "\w+"', '"name": null', text), "has no name"),
         (lambda text: re.sub(r'"width": \d+', '"width": Infinity', text), "not finite"),
+        (lambda text: "", "is empty"),
+        (lambda text: "\n", "is empty"),
     ],
 )
 def test_a_spoilt_coco_file_is_refused_by_name(spoil, cause, tmp_path):

@@ -17,6 +17,7 @@ MAX_BYTES = 10**9
 _OTHER_TASKS = re.compile(r"(captions|person_keypoints|panoptic|stuff|image_info)_", re.I)
 # A comment or a Markdown fence is no JSON, but a file that starts with one must be refused and not passed over.
 _OPENING = re.compile(r'\s*(?:(?:/[/*]|#|```)[^{]*)?\{.*"(images|annotations|categories|licenses)"\s*:\s*\[', re.S)
+_USUAL_NAMES = re.compile("coco|instances|annotations", re.I)
 _MOST_FILES = 200
 
 
@@ -42,7 +43,10 @@ def _content(file: TableFile) -> Mapping[str, Any] | None:
     """Give None for any other JSON, of which only the start is read."""
     try:
         with file.opener() as opened:
-            if not _OPENING.match(decode_text(start := opened.read(20_000))):
+            text = decode_text(start := opened.read(20_000))
+            if not text.strip() and _USUAL_NAMES.search(file.name):
+                raise DatasetError(f"{file.where}: the file is empty. Export the annotations again, or remove it.")
+            if not _OPENING.match(text):
                 return None
             raw = start + opened.read(MAX_BYTES)
         if len(raw) > MAX_BYTES:
