@@ -267,7 +267,7 @@ def test_engines_are_timed_and_an_export_opens_in_inspect(window, page, no_child
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "mine"), ""))
     window.click(dialog.start)
     window.settle()
-    assert "It matches torch" in dialog.state.text()
+    assert "gives the same answers as ViTScope" in dialog.state.text()
     dialog.close()
     window.shell.open_paths([tmp_path / "mine.onnx"])
     window.open(SAMPLES / "cat.jpg")

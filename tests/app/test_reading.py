@@ -130,6 +130,7 @@ def test_a_new_run_resumes_with_its_reading_whatever_is_remembered_later(cli, tm
         ("Give --labels a pattern.", f"Give “Classes from” a pattern. {WHERE}"),
         ("It learns from 9. --limit sets that.", "It learns from 9. “Most images” sets that."),
         ("With your 2 edits. --no-edits ignores them.", "With your 2 edits."),
+        ("These are remembered. --no-remembered ignores them.", "These are remembered."),
         ("Run `vitscope train --size`, on a--size.png.", "Run `vitscope train --size`, on a--size.png."),
     ],
 )

@@ -35,11 +35,13 @@ _TITLES = _READING | {
     "--limit": "Most images",
     "--min-score": "Least score",
     "--activation": "Activation",
+    "--sites": "Sites",
 }
 _FLAG = re.compile(
     r"(?P<verb>\b[Gg]ive )?(?<![^\s(])(?P<flag>--[a-z-]+)"
     r"(?: (?P<value>none|folders|boxes|similar|stored|upright|yes|no|-?\d+|\S+=\w+)\b)?"
 )
+_FOR_COMMANDS = re.compile(r" --no-(edits|remembered) ignores (them|your edits)\.")
 _VERBS = {"give ": "choose ", "Give ": "Choose ", None: ""}
 
 
@@ -54,7 +56,7 @@ def name_controls(message: str) -> str:
             return f"{found['verb'] or ''}“{title}”"
         return f"{_VERBS[found['verb']]}“{title}: {'look-alikes' if value == 'similar' else value}”"
 
-    return _FLAG.sub(titled, message := message.replace(" --no-edits ignores them.", ""))
+    return _FLAG.sub(titled, message := _FOR_COMMANDS.sub("", message))
 
 
 def in_window_words(message: str) -> str:

@@ -11,6 +11,7 @@ from vitscope_app.window.theme import SERIES as SERIES
 from vitscope_app.window.theme import colours
 
 pg.setConfigOptions(antialias=True, imageAxisOrder="row-major")
+WORK_AXIS, SIZE_AXIS = "Billion multiplications (GMACs)", "Parameters (millions)"
 
 
 class _Legend(pg.LegendItem):

@@ -8,11 +8,11 @@ import numpy as np
 from PySide6.QtWidgets import QWidget
 
 from vitscope_app.window.theme import colours
-from vitscope_app.window.widgets.chart import SERIES, Chart, pg
+from vitscope_app.window.widgets.chart import SERIES, SIZE_AXIS, WORK_AXIS, Chart, pg
 from vitscope_app.window.widgets.parts import column, combo, label, row
 
-WORK = "Billion multiplications (GMACs)"
-COSTS = (WORK, "Parameters (millions)", "Milliseconds per image here")
+TIME_AXIS = "Milliseconds per image here"
+COSTS = (WORK_AXIS, SIZE_AXIS, TIME_AXIS)
 
 
 class Estimate(Protocol):

@@ -25,6 +25,7 @@ from vitscope_app.window.state.jobs import Job
 from vitscope_app.window.state.model_slot import ModelSlot
 from vitscope_app.window.state.session import Session
 from vitscope_app.window.widgets.banner import Banner
+from vitscope_app.window.widgets.chart import SIZE_AXIS, WORK_AXIS
 from vitscope_app.window.widgets.dataset_bar import DatasetPage
 from vitscope_app.window.widgets.gallery import Caption, Gallery
 from vitscope_app.window.widgets.gallery_cell import outcome_caption
@@ -47,7 +48,7 @@ from vitscope_app.window.widgets.saving import copy_command, save_picture, save_
 from vitscope_app.window.widgets.table import Cell, Table, count_cell
 from vitscope_app.window.widgets.workspace import Workspace
 from vitscope_app.window.workspaces.compare import on_image
-from vitscope_app.window.workspaces.compare.accuracy_chart import WORK, AccuracyChart, ChartEntry
+from vitscope_app.window.workspaces.compare.accuracy_chart import TIME_AXIS, AccuracyChart, ChartEntry
 from vitscope_app.window.workspaces.compare.task_figures import TASK_FIGURES, recall_by_class
 
 _FEWEST, _MOST = 2, 4
@@ -209,9 +210,9 @@ class OnDataset(Workspace):
                         evaluation.title,
                         main,
                         {
-                            WORK: cost.macs / 1e9,
-                            "Parameters (millions)": cost.params / 1e6,
-                            "Milliseconds per image here": 1000 / speed,
+                            WORK_AXIS: cost.macs / 1e9,
+                            SIZE_AXIS: cost.params / 1e6,
+                            TIME_AXIS: 1000 / speed,
                         },
                     )
                 )
@@ -225,7 +226,7 @@ class OnDataset(Workspace):
         )
         kind = kinds[0] if kinds else TASK_FIGURES["classify"]
         self.chart.show_entries(entries if len(kinds) == 1 else [], kind.charted)
-        costs = {(each.costs[WORK], each.costs["Parameters (millions)"]) for each in entries}
+        costs = {(each.costs[WORK_AXIS], each.costs[SIZE_AXIS]) for each in entries}
         self.chart.setVisible(len(entries) < 2 or len(costs) > 1)
         recall = recall_by_class(list(self._scored.values()))
         names = ["Recall of", *(each.title for each in self._scored.values())]

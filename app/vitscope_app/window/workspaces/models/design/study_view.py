@@ -13,15 +13,15 @@ from vitscope_app.window.pictures import to_qimage
 from vitscope_app.window.state.ablator import Ablator
 from vitscope_app.window.state.session import Session
 from vitscope_app.window.widgets.banner import Banner
-from vitscope_app.window.widgets.chart import SERIES, Chart, pg
+from vitscope_app.window.widgets.chart import SERIES, SIZE_AXIS, WORK_AXIS, Chart, pg
 from vitscope_app.window.widgets.gallery import Caption
 from vitscope_app.window.widgets.parts import Line, boxed, button, column, combo, disable_because, label, row, slider
 from vitscope_app.window.widgets.picture_row import PictureRow
 from vitscope_app.window.widgets.table import Cell, Table, share_cell
 
 _COSTS = {
-    "Billion multiplications (GMACs)": lambda outcome: outcome.macs / 1e9,
-    "Parameters (millions)": lambda outcome: outcome.params / 1e6,
+    WORK_AXIS: lambda outcome: outcome.macs / 1e9,
+    SIZE_AXIS: lambda outcome: outcome.params / 1e6,
     "Seconds of training": lambda outcome: outcome.seconds,
 }
 _NO_STUDY = "Choose a part and its options, and press Start. The results appear here."
