@@ -170,6 +170,7 @@ def test_a_quicker_engine_that_disagrees_is_passed_over(model, quickest, monkeyp
 
 def test_no_graph_by_token_is_built_where_float32_is_as_quick_as_int8(model, quickest, monkeypatch, home):
     quickest(INT8, FP32)
+    monkeypatch.setattr("vitscope.inference.trials._CLEAR_WIN", 0)  # so float32 is timed too
     monkeypatch.setattr("vitscope.inference.trials._LEAST_GAIN", 0.4)  # int8 takes half of float32's time
     spoil(monkeypatch, "int8", np.negative)
     assert prepared(model).name == FP32
