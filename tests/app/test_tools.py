@@ -44,6 +44,21 @@ def test_the_lesson_follows_the_pin_and_its_matrix_is_linked_to_the_photo(window
     window.until(lambda: tool.trace and tool.trace.head == 2)
 
 
+def test_after_the_lesson_the_heatmap_is_as_it_was_but_for_what_the_user_chose(window):
+    window.open(CAT)
+    tabs, before = window.shell.inspect.tabs, window.inspection.map_options
+    open_tool(window, "How attention works")
+    assert window.inspection.map_options.pinned and window.inspection.head == 0
+    tabs.setCurrentIndex(0)
+    assert window.inspection.map_options == before
+    open_tool(window, "How attention works")
+    window.inspection.pin((120, 60))
+    window.inspection.choose_head(2)
+    chosen = window.inspection.map_options
+    tabs.setCurrentIndex(0)
+    assert window.inspection.map_options == chosen
+
+
 def test_the_depth_views_and_the_slider_move_each_other(window):
     window.open(CAT)
     tool = open_tool(window, "Through the depth")

@@ -255,10 +255,10 @@ class Inspection(QObject):
 
     def choose_layer(self, layer: int) -> None:
         self.map_options = replace(self.map_options, layer=layer)
-        self.change(method=self._method_that_takes("layer"))
+        self.change(method=self.method_that_takes("layer"))
 
     def choose_head(self, head: int | None) -> None:
-        self.change(head=head, method=self._method_that_takes("head"))
+        self.change(head=head, method=self.method_that_takes("head"))
 
     def show_sinks(self, shown: bool) -> None:
         self.change(hide_sinks=not shown)
@@ -337,7 +337,7 @@ class Inspection(QObject):
         has_patches = forward_result.attention.layers[self.layer].geometry.has_patch_queries
         return forward_result.query_box(self.layer, pixel) if has_patches else None
 
-    def _method_that_takes(self, option: str) -> str:
+    def method_that_takes(self, option: str) -> str:
         return self.map_options.method if self.shown_method and option in self.shown_method.options else "attention"
 
     def _attention(self, method: Method, head: int | None) -> Heatmap | None:

@@ -42,6 +42,8 @@ class LessonTool(Tool):
         self._matrices: dict[int, QImage] = {}
         self._pointed: tuple[int | None, int] | None = None
         """It holds a query or None for the pinned one, and a key."""
+        self._own_changes: dict[str, tuple[object, object]] = {}
+        """It holds each option that the lesson has set by itself, as it was and as it became."""
         self.heading = Line("", "heading")
         self.tokens = label(wrap=True)
         self.vectors, self.sum = VectorRows("Query and key", 2), VectorRows("Weighted values", _LARGEST_TERMS + 2)
@@ -81,7 +83,7 @@ class LessonTool(Tool):
 
     def showEvent(self, event: QShowEvent) -> None:
         if self._inspection.forward_result and not self._inspection.map_options.pinned:
-            self._inspection.move_pin(0, 0)
+            self._set_for_now(pinned=self._inspection.stepped_pin(0, 0))
         self._stage.mentions_sinks = False  # the numbers here are the real ones, with the sinks
         self._stage.refresh()
         super().showEvent(event)
@@ -92,21 +94,36 @@ class LessonTool(Tool):
 
     def hideEvent(self, event: QHideEvent) -> None:
         self._stage.mentions_sinks = True
+        if not event.spontaneous():  # a window that is minimised still has the lesson open
+            self._restore_options()
         self._stage.refresh()
         self._stage.view.point_out(None)
 
     def refresh(self) -> None:
         inspection = self._inspection
         if not inspection.query and inspection.layer in inspection.patch_layers and not self._has_class_token():
-            inspection.move_pin(0, 0)  # a mean of rows has no arithmetic of its own
+            self._set_for_now(pinned=inspection.stepped_pin(0, 0))  # a mean of rows has no arithmetic of its own
         elif inspection.head is None:  # nor has the mean of the heads
-            inspection.choose_head(0)
+            self._set_for_now(head=0, method=inspection.method_that_takes("head"))
         elif inspection.analysis and (wanted := (inspection.layer, inspection.head)) != self._wanted:
             self.trace, self._wanted, self._pointed = None, wanted, None
             self.work(
                 one_step(trace_head, inspection.analysis, *wanted), f"Reading layer {wanted[0]}", self._show_result
             )
         self._draw()
+
+    def _set_for_now(self, **changes: object) -> None:
+        for name, value in changes.items():
+            self._own_changes[name] = getattr(self._inspection.map_options, name), value
+        self._inspection.change(**changes)
+
+    def _restore_options(self) -> None:
+        """The heatmap returns as the user left it. What they chose during the lesson stays."""
+        options, changes, self._own_changes = self._inspection.map_options, self._own_changes, {}
+        if "head" in changes and options.head != changes["head"][1]:
+            del changes["method"]  # their head needs a method that has heads
+        if earlier := {name: was for name, (was, became) in changes.items() if getattr(options, name) == became}:
+            self._inspection.change(**earlier)
 
     def _has_class_token(self) -> bool:
         forward_result = self._inspection.forward_result
