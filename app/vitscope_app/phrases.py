@@ -110,10 +110,12 @@ def labelled_accuracy(choice: Choice | None) -> str:
 
 
 def weights_state(choice: Choice, downloaded: bool) -> str:
+    size = choice.download_size
+    size_text = megabytes(size) if size < 1e9 else f"{size / 1e9:.1f} GB"  # or the column would clip it
     return {
         "imported": "Trained by you" if choice.entry.trust == "trained" else "Imported by you",
         "bundled": "Comes with ViTScope",
-        "download": "On this machine" if downloaded else f"Download, {megabytes(choice.download_size)}",
+        "download": "On this machine" if downloaded else f"Download, {size_text}",
         "by hand": "Fetch by hand",
         "none": "None released",
     }[choice.availability]

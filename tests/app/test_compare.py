@@ -27,6 +27,14 @@ def maps(compare):
     return [each.view.heatmap for each in compare.columns]
 
 
+def test_without_a_photo_it_offers_the_samples(window, monkeypatch):
+    monkeypatch.setattr(on_image, "SUGGESTED", ("vit", "other-vit"))
+    page = window.shell.show_workspace("Compare").on_image
+    window.click(page.samples[0])
+    window.settle()
+    assert all(each.isVisible() and each.inspection.forward_result for each in page.columns)
+
+
 def test_it_takes_two_to_four_models_each_with_its_figures(window, compare, tiny):
     assert not compare.columns[0].remove.isEnabled()
     assert compare.columns[0].slot.loaded is window.session.model.loaded

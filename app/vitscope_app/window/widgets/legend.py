@@ -19,19 +19,21 @@ class Legend(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.scale: Scale | None = None
+        self._is_topped = False
         self.setToolTip(tip(_OWN_SCALE))
         self.setAccessibleName("Colour scale")
 
     def show_heatmap(self, heatmap: Heatmap | None) -> None:
-        self.show_scale(scale_of(heatmap) if heatmap else None)
+        self.show_scale(scale_of(heatmap) if heatmap else None, is_topped=bool(heatmap and not heatmap.fixed_range))
         self.setToolTip(tip(_FIXED_SCALE if heatmap and heatmap.fixed_range else _OWN_SCALE))
 
-    def show_scale(self, scale: Scale | None) -> None:
-        self.scale = scale
+    def show_scale(self, scale: Scale | None, *, is_topped: bool = False) -> None:
+        """A scale that is topped gives its last colour to all higher values too."""
+        self.scale, self._is_topped = scale, is_topped
         self.update()
 
     def sizeHint(self) -> QSize:
-        return QSize(self.fontMetrics().horizontalAdvance("Speaks against      Most attention (0.000)"), self._height())
+        return QSize(self.fontMetrics().horizontalAdvance("Speaks against    Most attention (0.000+)"), self._height())
 
     def minimumSizeHint(self) -> QSize:
         return self.sizeHint()
@@ -47,12 +49,13 @@ class Legend(QWidget):
             painter.drawImage(QRect(0, 1, self.width(), 8), to_qimage(scale.colours[None]))
             painter.setPen(colours().muted)
             below = self.rect().adjusted(0, 10, 0, 0)
-            painter.drawText(below, Qt.AlignmentFlag.AlignLeft, _end(scale.low_label, scale.low))
-            painter.drawText(below, Qt.AlignmentFlag.AlignRight, _end(scale.high_label, scale.high, is_top=True))
+            # The top's number is enough to compare two maps by.
+            top = _number(scale.high) + ("+" if self._is_topped else "")
+            painter.drawText(below, Qt.AlignmentFlag.AlignLeft, scale.low_label or _number(scale.low))
+            painter.drawText(
+                below, Qt.AlignmentFlag.AlignRight, f"{scale.high_label} ({top})" if scale.high_label else top
+            )
 
 
-def _end(words: str, value: float, *, is_top: bool = False) -> str:
-    """The top's number is enough to compare two maps by."""
-    if not words:
-        return plain_number(value).replace("-", "−")
-    return f"{words} ({plain_number(value)})" if is_top else words
+def _number(value: float) -> str:
+    return plain_number(value).replace("-", "−")

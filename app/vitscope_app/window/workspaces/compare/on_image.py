@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from PySide6.QtCore import QPointF, Qt, QTimer
 from PySide6.QtGui import QHideEvent, QShowEvent
-from PySide6.QtWidgets import QStackedWidget
+from PySide6.QtWidgets import QFrame, QStackedWidget
 
 from vitscope.catalog.classes import Label, same_class
 from vitscope.catalog.listing import DEFAULT_MODEL
@@ -29,6 +29,7 @@ from vitscope_app.window.widgets.parts import (
     slider,
     tip,
 )
+from vitscope_app.window.widgets.sample_photos import sample_buttons
 from vitscope_app.window.widgets.saving import save_picture
 from vitscope_app.window.widgets.workspace import Workspace
 from vitscope_app.window.workspaces.compare.column import Column
@@ -61,10 +62,14 @@ class OnImage(Workspace):
         self._row = row(spacing=12)
         self._board = boxed(self._row)
         self.filmstrip = Filmstrip(session)
-        empty = label(
-            "Drop a photo here, or open one from the File menu, to see models side by side.", "title", wrap=True
-        )
-        empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.samples = sample_buttons(session, self.devicePixelRatio())
+        headline = label("Drop a photo here", "display")
+        promise = label("See what several models make of it, side by side. Or try a sample:", "muted")
+        for text in (headline, promise):
+            text.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        empty = QFrame()
+        empty.setObjectName("dropzone")
+        empty.setLayout(column(None, headline, promise, row(None, *self.samples, None), None, spacing=14))
         controls = self.add, self.methods, (self.search, 1), self.own_classes, label("Depth"), self.layer
         self.pages = QStackedWidget()
         self.pages.addWidget(empty)

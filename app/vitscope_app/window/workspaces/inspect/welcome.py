@@ -1,16 +1,13 @@
 """What Inspect shows before any image is open."""
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QAction, QIcon, QImageReader, QPixmap
-from PySide6.QtWidgets import QFrame, QToolButton
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QFrame
 
 from vitscope_app.window.state.session import Session
 from vitscope_app.window.widgets.dataset_offers import DatasetOffers
 from vitscope_app.window.widgets.parts import button, column, label, menu_button, row
-from vitscope_resources import ROOT
-
-_SAMPLES = ("cat", "coffee", "photographer", "bricks")
-_SAMPLE_SIZE = QSize(150, 112)
+from vitscope_app.window.widgets.sample_photos import sample_buttons
 
 
 class Welcome(QFrame):
@@ -18,7 +15,7 @@ class Welcome(QFrame):
         super().__init__()
         self.setObjectName("dropzone")
         self._session = session
-        self.samples = [self._sample(name) for name in _SAMPLES]
+        self.samples = sample_buttons(session, self.devicePixelRatio())
         self.download_note = label("", "muted")
         headline = label("Drop a photo or a folder here", "display")
         promise = label("See what the model predicts, then move the mouse to see where each patch looks.", "muted")
@@ -41,20 +38,6 @@ class Welcome(QFrame):
         self.setLayout(column(None, *parts, None, spacing=14))
         session.downloads_changed.connect(self._mention_download)
         session.model.changed.connect(self._mention_download)
-
-    def _sample(self, name: str) -> QToolButton:
-        path = ROOT / "samples" / f"{name}.jpg"
-        reader = QImageReader(str(path))
-        size = _SAMPLE_SIZE * self.devicePixelRatio()
-        reader.setScaledSize(reader.size().scaled(size, Qt.AspectRatioMode.KeepAspectRatioByExpanding))
-        picture = reader.read()
-        left, top = (picture.width() - size.width()) // 2, (picture.height() - size.height()) // 2
-        sample = QToolButton(toolButtonStyle=Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
-        sample.setText(name.title())
-        sample.setIcon(QIcon(QPixmap(picture.copy(left, top, size.width(), size.height()))))
-        sample.setIconSize(_SAMPLE_SIZE)
-        sample.clicked.connect(lambda: self._session.images.open([path]))
-        return sample
 
     def _mention_download(self) -> None:
         slot, note = self._session.model, "Your photos never leave this machine."
