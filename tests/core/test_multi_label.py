@@ -147,7 +147,7 @@ def test_labels_that_say_nothing_score_near_the_baseline(tmp_path):
     assert scores.mean_ap < scores.ap_baseline + 0.12
 
 
-@pytest.mark.parametrize("mode", ["finetune", pytest.param("scratch", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("mode", ["finetune", "scratch"])
 def test_a_network_learns_several_labels(tmp_path, mode):
     data = write_marks(tmp_path / "data", split=lambda number: "val" if number < 20 else "train")
     run = finish(training(data, tmp_path / "run", "cnn", mode, epochs=8, size=32, learning_rate=3e-3))

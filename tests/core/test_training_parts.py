@@ -385,8 +385,12 @@ def test_muon_changes_nothing_in_a_step_that_overflowed_in_fp16():
     torch.testing.assert_close(layer.state_dict(), before)
 
 
-@pytest.mark.parametrize(("params", "optimiser"), [(500_000, "muon"), (5_000_000, "adamw")])
-def test_only_a_small_network_starts_from_scratch_with_muon(params, optimiser):
+@pytest.mark.parametrize(
+    ("params", "is_cnn", "optimiser"), [(500_000, False, "muon"), (500_000, True, "adamw"), (5_000_000, False, "adamw")]
+)
+def test_only_a_small_transformer_starts_from_scratch_with_muon(params, is_cnn, optimiser):
     settings = TrainSettings(DataRequest("x"), ModelRequest("x"), "scratch")
-    recipe = choose_recipe(settings, images=5000, known_photos=True, size=32, params=params, has_batch_norm=False)
+    recipe = choose_recipe(
+        settings, images=5000, known_photos=True, size=32, params=params, has_batch_norm=is_cnn, is_convolutional=is_cnn
+    )
     assert RECIPE.read(RECIPE.write(recipe)).optimiser == optimiser

@@ -34,3 +34,12 @@ def patch_size(network: nn.Module) -> int | None:
     """Give the side of its patches in pixels, if it declares one."""
     size = getattr(getattr(network, "patch_embed", None), "patch_size", None)
     return size[0] if isinstance(size, tuple) else None
+
+
+def is_convolutional(network: nn.Module) -> bool:
+    """Say whether convolutions hold more of the weights than linear layers do."""
+    convolutions, linear = (
+        sum(module.weight.numel() for module in network.modules() if isinstance(module, kind))
+        for kind in (nn.Conv2d, nn.Linear)
+    )
+    return convolutions > linear

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from torch import nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+from vitscope.architectures.traits import is_convolutional
 from vitscope.errors import VitscopeError
 from vitscope.inference.int8_products import quantise_products
 from vitscope.inference.merging import Runner, is_plain_vit
@@ -50,14 +50,6 @@ def to_onnx(model: Model, merge: int = 0, *, portable: bool = True) -> onnx.Mode
     for part in (graph.graph, *graph.graph.node, *graph.graph.value_info, *graph.graph.input, *graph.graph.output):
         del part.metadata_props[:]  # stack traces, with the paths of this machine
     return graph
-
-
-def is_convolutional(network: nn.Module) -> bool:
-    convolutions, linear = (
-        sum(module.weight.numel() for module in network.modules() if isinstance(module, kind))
-        for kind in (nn.Conv2d, nn.Linear)
-    )
-    return convolutions > linear
 
 
 def write_graph(

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from vitscope.architectures.traits import is_convolutional
 from vitscope.data.prefetch import in_batches
 from vitscope.files import replacing
 from vitscope.inference import conversion
@@ -148,7 +149,7 @@ def choose_engine(
         notes.append(f"{engine.name} agrees with fp32 on only {found:.1%} of {len(sample)} images, and is not used.")
         # Rounding by token is slower than int8, so it can win only where int8 was well ahead.
         is_ahead = seconds[kind] < _LEAST_GAIN * min(seconds[each] for each in seconds.keys() - refused)
-        if kind == _INT8 and is_ahead and not conversion.is_convolutional(model.network):
+        if kind == _INT8 and is_ahead and not is_convolutional(model.network):
             seconds |= yield from _timed(builder, [_BY_TOKEN], notes)
     builder.discard(keeping=chosen)
     figures = {"agreement": share, "images": len(sample), "speed_up": seconds[EXACT] / seconds[chosen]}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from vitscope.architectures.traits import is_convolutional
 from vitscope.catalog.entries import ANOMALY, CLASSIFY, DETECT, SEGMENT
 from vitscope.catalog.request import ModelRequest
 from vitscope.catalog.sizes import size_text
@@ -180,6 +181,7 @@ def recipe_for(setup: TrainSetup, model: Model) -> Recipe:
         size=model.entry.input_size,
         params=model.entry.params,
         has_batch_norm=has_batch_norm(model.network),
+        is_convolutional=is_convolutional(model.network),
     )
 
 

@@ -62,7 +62,14 @@ def is_known_photos(dataset: Dataset) -> bool:
 
 
 def choose_recipe(
-    settings: TrainSettings, *, images: int, known_photos: bool, size: Size, params: int, has_batch_norm: bool
+    settings: TrainSettings,
+    *,
+    images: int,
+    known_photos: bool,
+    size: Size,
+    params: int,
+    has_batch_norm: bool,
+    is_convolutional: bool = False,
 ) -> Recipe:
     flips, crops = (known_photos if switch is None else switch for switch in (settings.flips, settings.crops))
     batch = settings.batch_size or _first_fitting(images, ((100, 8), (2000, 16), (10_000, 32), (100_000, 64)), 256)
@@ -84,14 +91,15 @@ def choose_recipe(
         return Recipe(epochs, batch, settings.learning_rate or rate, 0.1, light, layer_decay=0.85, head_rate=head_rate)
     epochs = settings.epochs or _first_fitting(images, ((5000, 100), (500_000, 50)), 300)
     warm_up = min(0.1, 5 / epochs)
-    if params < _SMALL_NETWORK:
+    is_small = params < _SMALL_NETWORK
+    if is_small and not is_convolutional:  # in a short run a CNN learns more with AdamW
         # With AdamW, the rate that suits other mixers costs attention ten points. With Muon one rate suits both.
         rate = settings.learning_rate or 5e-3 * math.sqrt(min(batch, 128) / 32)
         return Recipe(epochs, batch, rate, warm_up, light, optimiser="muon")
     # DeiT's rate is 5e-4 at a batch of 512. With small batches the square root holds better than its linear rule.
-    rate = 5e-4 * max(batch / 512, math.sqrt(batch / 512)) * (2 if images < 500_000 else 1)
-    if epochs < 100:  # DeiT's regularisation would leave it underfitted
-        return Recipe(epochs, batch, settings.learning_rate or rate, warm_up, light, drop_path=0.1)
+    rate = 5e-4 * max(batch / 512, math.sqrt(batch / 512)) * (16 if is_small else 2 if images < 500_000 else 1)
+    if is_small or epochs < 100:  # DeiT's regularisation would leave it underfitted
+        return Recipe(epochs, batch, settings.learning_rate or rate, warm_up, light, drop_path=0.0 if is_small else 0.1)
     blends = "mixing" not in settings.patch_losses  # which needs each patch to come from one image
     strong = Augmentation(
         flips,
