@@ -101,7 +101,8 @@ class Walker:
         while dialog := QApplication.activeModalWidget():
             dialog.close()
         assert not self.window.shell.failure.isVisible()
-        assert self.window.shell.close()
+        self.window.shell.close()  # it first saves the edits that are under way
+        self.window.until(self.window.shell.isHidden)
 
     def check(self):
         """What is shown is what the model that is named gives for the image, or the data, that is named."""
