@@ -159,7 +159,7 @@ def test_every_view_works_in_every_family(open_window, entry):
     problems = []
     window.session.problem.connect(problems.append)
     window.open(CAT)
-    assert window.view.heatmap and window.panel.bars.count() == 5
+    assert window.view.heatmap and window.panel.bars.count() == (5 if entry.has_classes else 0)
     if window.inspection.forward_result.attention is None:
         return
     window.hover(200, 100)

@@ -86,7 +86,8 @@ def test_measuring_finds_the_written_geometry(name):
         assert np.allclose(ours.geometry.readout, readout)
     assert bool(measured.why_no_rollout) == bool(structure.why_no_rollout)
     # Each layer of PSLT does read the one before it. That it takes only a third of the channels is not measured.
-    assert bool(measured.why_no_chain) == (name == "crossvit_tiny_240")
+    # TNT's inner layers read each other, and never the outer layer before them.
+    assert bool(measured.why_no_chain) == (name in ("crossvit_tiny_240", "tnt_s_patch16_224"))
 
 
 def test_a_vit_inside_a_users_module_gets_the_maps_of_its_written_geometry(tiny):
