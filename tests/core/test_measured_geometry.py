@@ -15,7 +15,7 @@ import vitscope
 from support import own_networks as own
 from support.geometry import hear, load, misses, noise, transposed
 from support.models import public
-from vitscope.attention import summary
+from vitscope.attention import measuring, summary
 from vitscope.attention.families import known_structure
 from vitscope.attention.hooks import capturing
 from vitscope.attention.lattice import tokens_on_grid
@@ -59,6 +59,15 @@ def captured_from(structure, pixels):
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+def test_a_large_cnn_s_feature_map_is_found_among_its_last_modules(monkeypatch):
+    model, counts, find = load("resnet18"), [], measuring._find_what_is_read
+    monkeypatch.setattr(measuring, "_find_what_is_read", lambda *given: counts.append(len(given[2])) or find(*given))
+    among_all = measure(model.network, noise(model)).feature_map
+    monkeypatch.setattr(measuring, "_MOST_CANDIDATE_VALUES", 500_000)
+    assert measure(model.network, noise(model)).feature_map.name == among_all.name
+    assert counts[1] < counts[0] / 3
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ The first traces the origin of every token. The second finds what the logits rea
 weight of zero does not stop NaN, so the answer is the same before and after training.
 """
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -24,6 +25,7 @@ from vitscope.attention.structure import NetworkStructure, by_heads
 from vitscope.attention.tap import AttentionTap, AttentionTensors
 
 _ENOUGH_CANDIDATES = 24
+_MOST_CANDIDATE_VALUES = 50_000_000  # each is kept with its gradient, which for all of a large CNN takes gigabytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,14 +97,15 @@ class _TracedRun:
     def feature_maps(self) -> list[MeasuredModule]:
         """List the late modules whose outputs lie on a grid, the last first. The parts of an attention are left out."""
         found: list[MeasuredModule] = []
-        passed: set[int] = set()
+        passed, values = set[int](), 0
         for call in reversed(self._calls):
             inside = any(map(self._is_attention, call.ancestors()))
             # A module that runs more than once, such as a shared activation, cannot stand for one place.
             if self._runs[call.name] == 1 and not inside and call.features_out:
                 if layout := call.features_out.layout(self.size):
                     found.append(MeasuredModule(call.name, [layout]))
-                if len(passed) > 1 and len(found) >= _ENOUGH_CANDIDATES:
+                    values += math.prod(call.features_out.shape)
+                if (len(passed) > 1 or values > _MOST_CANDIDATE_VALUES) and len(found) >= _ENOUGH_CANDIDATES:
                     break
             passed.update(call.layers if call.attends else ())
         return found
