@@ -13,6 +13,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 TOOLS, CHANNEL, DIST = ROOT / "build" / "tools", ROOT / "build" / "channel", ROOT / "dist"
+DOWNLOADS = ROOT / "build" / "constructor"
 
 
 def main() -> int:
@@ -31,12 +32,14 @@ def main() -> int:
         tools = "constructor>=3.14", "conda-standalone>=24.11", "rattler-build>=0.63"
         run("create", "-y", "-p", TOOLS, "--override-channels", "-c", "conda-forge", *tools)
     shutil.rmtree(CHANNEL, ignore_errors=True)
+    # With an earlier build of this version among its downloads, constructor records that one's checksum.
+    shutil.rmtree(DOWNLOADS, ignore_errors=True)
     # Without isolation, pip and the download of the weights keep this machine's proxy and certificates.
     options = "--env-isolation=none", "--package-format=conda:9", "--no-include-recipe", "--test=skip"
     run(
         "run", "-p", TOOLS, "rattler-build", "build", "-r", HERE, "-c", "conda-forge", "--output-dir", CHANNEL, *options
     )
-    run("run", "-p", TOOLS, "constructor", HERE, "--output-dir", DIST, "--cache-dir", ROOT / "build" / "constructor")
+    run("run", "-p", TOOLS, "constructor", HERE, "--output-dir", DIST, "--cache-dir", DOWNLOADS)
     for path in DIST.glob(f"ViTScope-{version}-*"):
         print(f"{path}: {path.stat().st_size / 1e6:.0f} MB")
     return 0
