@@ -22,6 +22,8 @@ class Scale:
     high: float
     low_label: str
     high_label: str
+    is_topped: bool = False
+    """It is a heatmap's own scale, which ends below its hottest cells."""
 
     @property
     def colours(self) -> np.ndarray:
@@ -51,10 +53,12 @@ def scale_of(heatmap: Heatmap) -> Scale:
     high = float(sizes[round(0.99 * (sizes.size - 1))]) or float(sizes[-1]) or 1.0
     evidence = METHODS[heatmap.method].explains_class
     if heatmap.values.min() < 0:
-        return Scale(-high, high, *(("Speaks against", "Speaks for") if evidence else ("Negative", "Positive")))
+        ends = ("Speaks against", "Speaks for") if evidence else ("Negative", "Positive")
+        return Scale(-high, high, *ends, is_topped=True)
     # Rollout leaves every patch a large even share, which would hide the differences.
     low = float(sizes[0]) if heatmap.method == "rollout" and sizes[0] < high else 0.0
-    return Scale(low, high, *(("No evidence", "Most evidence") if evidence else ("Little attention", "Most attention")))
+    ends = ("No evidence", "Most evidence") if evidence else ("Little attention", "Most attention")
+    return Scale(low, high, *ends, is_topped=True)
 
 
 @cache

@@ -69,7 +69,8 @@ class EngineBuilder:
                     by_token=kind == _BY_TOKEN,
                 )
             self.cache.seal(kind)
-        return self._loaded.setdefault(kind, kind.open(self.model, self.merge, self.cache.folder))
+        self._loaded[kind] = kind.open(self.model, self.merge, self.cache.folder)
+        return self._loaded[kind]
 
     def discard(self, keeping: EngineKind | None) -> None:
         """Delete an unused float32 graph, which is as large as the weights and is quickly made again."""

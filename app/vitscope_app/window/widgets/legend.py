@@ -19,17 +19,15 @@ class Legend(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.scale: Scale | None = None
-        self._is_topped = False
         self.setToolTip(tip(_OWN_SCALE))
         self.setAccessibleName("Colour scale")
 
     def show_heatmap(self, heatmap: Heatmap | None) -> None:
-        self.show_scale(scale_of(heatmap) if heatmap else None, is_topped=bool(heatmap and not heatmap.fixed_range))
+        self.show_scale(scale_of(heatmap) if heatmap else None)
         self.setToolTip(tip(_FIXED_SCALE if heatmap and heatmap.fixed_range else _OWN_SCALE))
 
-    def show_scale(self, scale: Scale | None, *, is_topped: bool = False) -> None:
-        """A scale that is topped gives its last colour to all higher values too."""
-        self.scale, self._is_topped = scale, is_topped
+    def show_scale(self, scale: Scale | None) -> None:
+        self.scale = scale
         self.update()
 
     def sizeHint(self) -> QSize:
@@ -50,7 +48,7 @@ class Legend(QWidget):
             painter.setPen(colours().muted)
             below = self.rect().adjusted(0, 10, 0, 0)
             # The top's number is enough to compare two maps by.
-            top = _number(scale.high) + ("+" if self._is_topped else "")
+            top = _number(scale.high) + ("+" if scale.is_topped else "")
             painter.drawText(below, Qt.AlignmentFlag.AlignLeft, scale.low_label or _number(scale.low))
             painter.drawText(
                 below, Qt.AlignmentFlag.AlignRight, f"{scale.high_label} ({top})" if scale.high_label else top
